@@ -29,7 +29,7 @@ types: .venv/.installed-dev $(PORTS:%=.venv/stubs/%)
 	$(BIN)/mypy
 	for port in $(PORTS); do \
 	  MYPYPATH=.venv/stubs/$$port $(BIN)/mypy --config-file .ci/mypy-board.ini --custom-typeshed-dir .venv/stubs/$$port \
-	    --cache-dir .mypy_cache/$$port upy tools/kernlet_tools/on_board/[a-z]*.py || exit; \
+	    --cache-dir .mypy_cache/$$port upy tools/kernlet_tools/device/on_board/[a-z]*.py || exit; \
 	done
 
 firmware: .venv/.installed

@@ -10,17 +10,15 @@ from statistics import median
 import click
 import numpy as np
 from kernlet_sim import boards
-from kernlet_sim.program import Program
-from kernlet_tools import build, estimate, install, modules, targets, verify
-from kernlet_tools.connection import connect
+from kernlet_sim.klm.program import Program
 from kernlet_tools.convert import convert
+from kernlet_tools.device import build, estimate, install, modules, targets, verify
+from kernlet_tools.device.connection import connect
+from kernlet_tools.device.runner import Runner
 from kernlet_tools.errors import KernletError
-from kernlet_tools.runner import Runner
 from scipy.optimize import nnls
 
-_HEADING = (
-    "\n# Written by `make costs`: the weights of kernlet_tools.estimate.work's terms, in the emulator's counts.\n"
-)
+_HEADING = "\n# Written by `make costs`: the weights of the terms of `estimate.work`, in the emulator's counts.\n"
 _MOST_FLOAT_COST = 15_000_000  # RP2040 cycles; a slower float model takes long, and teaches nothing more
 _QUANTISE_EVERY = 4
 _FLASH_FOR_MODELS = 700_000

@@ -4,8 +4,8 @@ import io
 
 import numpy as np
 from kernlet_sim import boards
-from kernlet_tools import build, targets
-from kernlet_tools.connection import connect
+from kernlet_tools.device import build, targets
+from kernlet_tools.device.connection import connect
 
 NAME = "f32.linear"
 ROWS, DEPTH, COLUMNS = 16, 64, 32

@@ -8,10 +8,10 @@ from typing import Any
 import click
 import numpy as np
 from kernlet_sim import boards
+from kernlet_sim.klm.program import Program
 from kernlet_sim.oracle import Oracle
-from kernlet_sim.program import Program
-from kernlet_tools import targets
 from kernlet_tools.convert import convert
+from kernlet_tools.device import targets
 from kernlet_tools.graph import Type
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split

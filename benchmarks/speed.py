@@ -8,9 +8,9 @@ from pathlib import Path
 import click
 import numpy as np
 from kernlet_sim import boards
-from kernlet_sim.program import Program
-from kernlet_tools import build, targets
+from kernlet_sim.klm.program import Program
 from kernlet_tools.convert import convert
+from kernlet_tools.device import build, targets
 
 from benchmarks import figures, linear, report
 

@@ -32,7 +32,7 @@ class Board:
     flash_bytes: int = 0  # the file system's size
     emulator: Emulation | None = field(default=None, compare=False)
     timed_as: str = ""  # for a board without an emulator: the emulated one that runs the same code
-    # For each kernel set and operator, the weights of kernlet_tools.estimate.work's terms.
+    # For each kernel set and operator, the weights of kernlet_tools.device.estimate.work's terms.
     costs: dict[str, dict[str, list[float]]] = field(default_factory=dict, compare=False)
 
 

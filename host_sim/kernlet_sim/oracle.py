@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from kernlet_sim import oracles
-from kernlet_sim.program import Program, Step, Tensor
+from kernlet_sim.klm.program import Program, Step, Tensor
 
 Hook = Callable[[int, np.ndarray], object]
 _BYTES_AT_ONCE = 1 << 20  # of arenas; a convolution's windows take a hundred times as much

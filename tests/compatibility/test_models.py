@@ -9,8 +9,8 @@ from pathlib import Path
 import kernlet
 import numpy as np
 import pytest
+from kernlet_sim.klm.program import Program, operator_fields
 from kernlet_sim.oracle import Oracle
-from kernlet_sim.program import Program, operator_fields
 
 from tests.support.boards import BOARDS, session
 

@@ -8,8 +8,8 @@ import kernlet
 import numpy as np
 import pytest
 from kernlet_sim import oracle
+from kernlet_sim.klm.program import Program
 from kernlet_sim.oracle import Oracle
-from kernlet_sim.program import Program
 from kernlet_tools import known_answer
 
 from tests.support.graphs import converted

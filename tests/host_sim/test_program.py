@@ -7,9 +7,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from kernlet import _format, _kernels, _writer
-from kernlet_sim import geometry, oracles
+from kernlet_sim import oracles
+from kernlet_sim.klm import bounds
+from kernlet_sim.klm.program import Program, operator_fields
 from kernlet_sim.oracle import Oracle
-from kernlet_sim.program import Program, operator_fields
 
 from tests.support.graphs import RandomGraph, converted
 from tests.support.recurrent_graphs import add_rnn
@@ -79,7 +80,7 @@ def rewritten(program, change):
 
 
 def test_every_operator_has_an_oracle_and_a_geometry():
-    assert set(operator_fields()) == set(oracles.table()) == set(geometry.RULES)
+    assert set(operator_fields()) == set(oracles.table()) == set(bounds.RULES)
 
 
 def test_a_program_reads_back_with_unknown_small_chunks_and_without_unknown_fields(looping):
@@ -159,7 +160,7 @@ def test_any_field_of_any_kind_gives_value_error_or_a_program_that_runs(looping)
     assert 200 < refused < 400
 
 
-@pytest.mark.parametrize("op", sorted(set(geometry.RULES) - {"count"}))
+@pytest.mark.parametrize("op", sorted(set(bounds.RULES) - {"count"}))
 def test_no_parameter_that_passes_takes_a_kernel_outside_its_buffers(one_step_of_each, op):
     program, index = one_step_of_each[op]
     original, refused = program.steps[index], 0
@@ -167,7 +168,7 @@ def test_no_parameter_that_passes_takes_a_kernel_outside_its_buffers(one_step_of
         for wrong in {min(value + 1, 1 << 30), 0, -1, 1 << 30} - {value}:
             step = replace(original, params=[*original.params[:position], wrong, *original.params[position + 1 :]])
             try:
-                geometry.check_step(program, step, turns=0)
+                bounds.check_step(program, step, turns=0)
             except ValueError:
                 refused += 1
             else:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 from kernlet_sim import boards, emulator
-from kernlet_tools import build, modules
-from kernlet_tools.connection import BoardError, connect
+from kernlet_tools.device import build, modules
+from kernlet_tools.device.connection import BoardError, connect
 
 BOARDS = ("rpi_pico", "rpi_pico2", "esp32", "esp32_c3")
 KERNELS = build.KERNEL_SETS

@@ -3,8 +3,8 @@
 import math
 
 import numpy as np
+from kernlet_sim.klm.program import Program
 from kernlet_sim.oracle import Oracle
-from kernlet_sim.program import Program
 from kernlet_tools.convert import convert
 
 from tests.support.tflite_writer import Model

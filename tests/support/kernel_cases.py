@@ -11,7 +11,7 @@ import numpy as np
 from kernlet import _operators
 from kernlet._operators import int8
 from kernlet_sim import oracles
-from kernlet_sim.program import operator_fields
+from kernlet_sim.klm.program import operator_fields
 
 from tests.support import int16_cases
 

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import textwrap
 
-from kernlet_tools import modules
+from kernlet_tools.device import modules
 
 from tests.support.boards import unavailable
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 from kernlet_sim import boards
-from kernlet_tools import build, modules
-from kernlet_tools.connection import BoardError
+from kernlet_tools.device import build, modules
+from kernlet_tools.device.connection import BoardError
 from kernlet_tools.errors import KernletError
 
 from tests.support.boards import package, run_on

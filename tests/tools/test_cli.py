@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from kernlet_sim.program import Program
+from kernlet_sim.klm.program import Program
 
 from tests.support.boards import require_emulator
 from tests.support.commands import DEMO, kernlet, refusal, report

@@ -4,7 +4,7 @@ import os
 
 import pytest
 import serial
-from kernlet_tools import connection, firmware
+from kernlet_tools.device import connection, firmware
 from kernlet_tools.errors import KernletError
 from serial.tools import list_ports, list_ports_common
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from kernlet._operators import BROADCAST, WINDOW, float32
 from kernlet._tensor import ITEMSIZE
-from kernlet_sim.packing import PACKINGS
-from kernlet_sim.program import Step, Tensor, operator_fields
+from kernlet_sim.klm.packing import PACKINGS
+from kernlet_sim.klm.program import Step, Tensor, operator_fields
 from kernlet_tools.importers import tflite
 from kernlet_tools.limits import LIMITS
 
@@ -23,7 +23,7 @@ def test_every_tflite_operator_and_every_dtype_is_listed():
 
 
 def test_every_step_is_described_with_its_parameters():
-    text = page("format.md")
+    text = page("steps.md")
     groups = dict(re.findall(r"^\| ([A-Z]+) \| `([^`]+)`", text, re.MULTILINE))
     assert groups == {"WINDOW": WINDOW.strip(), "BROADCAST": BROADCAST.strip()}
     rows = re.findall(r"^\| `(\w+)` \| `([^`]+)` \|", text.partition("\n## Operators")[2], re.MULTILINE)
@@ -34,7 +34,7 @@ def test_every_step_is_described_with_its_parameters():
 
 def test_every_field_and_packing_is_described():
     names = {field.name for field in (*fields(Tensor), *fields(Step))} - {"data"}
-    assert [name for name in (*names, *PACKINGS) if f"`{name}`" not in page("format.md")] == []
+    assert [name for name in (*names, *PACKINGS) if f"`{name}`" not in page("format.md") + page("steps.md")] == []
 
 
 def test_the_limits_are_the_stated_ones():

@@ -2,10 +2,10 @@ import dataclasses
 import itertools
 
 import pytest
-from kernlet_sim.program import Program
-from kernlet_tools import build, connection, runner
-from kernlet_tools.connection import BoardError, Connection, ConnectionLost, connect
+from kernlet_sim.klm.program import Program
 from kernlet_tools.convert import convert
+from kernlet_tools.device import build, connection, runner
+from kernlet_tools.device.connection import BoardError, Connection, ConnectionLost, connect
 
 from tests.support.boards import BOARDS, KERNELS, package, start
 from tests.support.commands import DEMO, kernlet, mpremote, refusal, report
@@ -66,7 +66,7 @@ def test_an_empty_board_classifies_after_deploy(board, digits):
 
 def test_only_what_changed_is_copied_and_only_kernlets_modules_are_removed(old_install, renamed):
     shadow = {"lib/kernlet/_model.py": "raise SystemExit('a stale source hides the .mpy')"}
-    shadow["lib/kernlet/_loader/__init__.mpy"] = "so would this folder, even when empty"
+    shadow["lib/kernlet/_format/__init__.mpy"] = "so would this folder, even when empty"
     with start(BOARD, old_install | shadow | USERS_FILES) as running:
         before = files_on(running.port)
         copied = report("deploy", renamed, "--port", running.port)["copied"]
@@ -154,7 +154,7 @@ def test_a_full_disk_is_found_before_anything_changes(old_install, renamed):
 
 
 def test_a_disk_that_fills_unexpectedly_keeps_the_old_model(old_install, renamed, monkeypatch):
-    monkeypatch.setattr("kernlet_tools.install.flash_bytes", lambda *_: 0)
+    monkeypatch.setattr("kernlet_tools.device.install.flash_bytes", lambda *_: 0)
     with start(BOARD, old_install) as running:
         fill_flash(running.port, 20)
         message = refusal("deploy", padded(renamed, 400_000, renamed), "--port", running.port)

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from kernlet_sim import boards
-from kernlet_sim.program import Program
-from kernlet_tools import estimate
+from kernlet_sim.klm.program import Program
 from kernlet_tools.convert import convert
+from kernlet_tools.device import estimate
 
 from benchmarks import figures
 from tests.support.boards import BOARDS, KERNELS, require_emulator

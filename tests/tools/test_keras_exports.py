@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from kernlet_sim.klm.program import Program
 from kernlet_sim.oracle import Oracle
-from kernlet_sim.program import Program
 from kernlet_tools.convert import convert
 
 FOLDER = Path(__file__).parent / "keras_exports"

@@ -5,7 +5,7 @@ import os
 import numpy as np
 import onnx
 import pytest
-from kernlet_sim import validation
+from kernlet_sim.klm import validation
 from kernlet_sim.oracle import Oracle
 from kernlet_tools.convert import convert
 from kernlet_tools.errors import KernletError

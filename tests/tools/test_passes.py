@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernlet_sim import validation
+from kernlet_sim.klm import validation
 from kernlet_sim.oracle import Oracle
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import FLOAT, Graph, Type, constant

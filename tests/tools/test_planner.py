@@ -6,9 +6,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from kernlet_sim.program import Loop, Program, Step, Tensor
+from kernlet_sim.klm.program import Loop, Program, Step, Tensor
 from kernlet_tools.convert import convert
-from kernlet_tools.planner import plan
+from kernlet_tools.lowering.planner import plan
 
 from tests.support.graphs import RandomGraph
 

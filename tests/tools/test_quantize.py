@@ -8,7 +8,7 @@ import kernlet
 import numpy as np
 import pytest
 from kernlet import nn
-from kernlet_sim import packing, validation
+from kernlet_sim.klm import packing, validation
 from kernlet_sim.oracle import Oracle
 from kernlet_tools.convert import convert
 from kernlet_tools.errors import KernletError

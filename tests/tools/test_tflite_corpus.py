@@ -6,10 +6,11 @@ import json
 
 import numpy as np
 import pytest
+from kernlet_sim.klm.program import Program
 from kernlet_sim.oracle import Oracle
-from kernlet_sim.program import Program
-from kernlet_tools import build, known_answer, modules
+from kernlet_tools import known_answer
 from kernlet_tools.convert import convert
+from kernlet_tools.device import build, modules
 
 from tests.support.boards import BOARDS, KERNELS, package, session
 

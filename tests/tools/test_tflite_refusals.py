@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from kernlet_sim.program import Program
+from kernlet_sim.klm.program import Program
 from kernlet_tools import limits
 from kernlet_tools.convert import convert
 from kernlet_tools.errors import KernletError

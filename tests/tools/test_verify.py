@@ -1,8 +1,8 @@
 import pytest
 from kernlet_sim import oracles
-from kernlet_sim.program import Program
-from kernlet_tools import build
+from kernlet_sim.klm.program import Program
 from kernlet_tools.convert import convert
+from kernlet_tools.device import build
 
 from tests.support.boards import require_emulator
 from tests.support.commands import DEMO, kernlet, refusal, report

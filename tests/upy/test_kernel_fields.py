@@ -4,8 +4,8 @@ import ast
 import re
 
 import pytest
-from kernlet_sim.program import operator_fields
-from kernlet_tools import modules
+from kernlet_sim.klm.program import operator_fields
+from kernlet_tools.device import modules
 
 READ = re.compile(r"(\w+) = (?:p|params)\[(\d+)\](?: << wide >> wide)?")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from kernlet_sim.program import Program
+from kernlet_sim.klm.program import Program
 from sklearn.datasets import load_digits
 
 from tests.support.boards import run_on

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 from kernlet import Tensor, nn, tensor
-from kernlet_tools.connection import connect
+from kernlet_tools.device.connection import connect
 
 from tests.support.boards import BOARDS, session, start
 from tests.support.networks import DIGITS, digit_files, digits, to_array

@@ -6,7 +6,7 @@ import importlib
 import pytest
 from kernlet_sim.viper import constants_before
 from kernlet_sim.viper.translate import Translator
-from kernlet_tools import modules
+from kernlet_tools.device import modules
 
 from tests.support.boards import BOARDS, session
 from tests.support.sources import sources_on_board

@@ -222,5 +222,5 @@ def test_an_int8_model_loads_none_of_this(corpus):
     script = "import sys, kernlet\nkernlet.load('m.klm').invoke()\nprint(*sys.modules)"
     loaded = run_on("esp32_c3", script, {"m.klm": model}).split()
     assert "kernlet._kernels.dense_i8" in loaded
-    parts = ("f32", "_tensor.", "_operators", "_convert", "_checks", "quantize", "float")
+    parts = ("f32", "_tensor.", "_operators", "quantize", "float")
     assert [name for name in loaded if any(part in name for part in parts)] == []

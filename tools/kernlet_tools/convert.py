@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from kernlet_sim.program import Program
+from kernlet_sim.klm.program import Program
 
 from kernlet_tools import frontends, known_answer, passes
 from kernlet_tools import labels as label_files

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from kernlet_sim.klm.program import Program, Tensor
 from kernlet_sim.oracle import Oracle
-from kernlet_sim.program import Program, Tensor
 
 _PERIOD = 61  # elements in a pattern; a prime, so that it does not line up with an image's rows or channels
 _SAMPLES = 64  # elements kept of a tensor, at most

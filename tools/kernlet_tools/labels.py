@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from kernlet_sim.program import Program
+from kernlet_sim.klm.program import Program
 
 from kernlet_tools.errors import KernletError
 

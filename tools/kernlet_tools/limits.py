@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from kernlet_sim.validation import LARGEST_ARENA, LONGEST_RUN
+from kernlet_sim.klm.validation import LARGEST_ARENA, LONGEST_RUN
 
 from kernlet_tools.errors import KernletError
 

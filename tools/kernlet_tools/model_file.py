@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import kernlet
-from kernlet_sim.program import Program
+from kernlet_sim.klm.program import Program
 
 from kernlet_tools import known_answer
 from kernlet_tools.errors import KernletError

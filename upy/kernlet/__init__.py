@@ -19,7 +19,7 @@ def load(path: str, resident: "bool | None" = None) -> "Model":
     """Open a .klm model, with its weights in RAM (resident=True), in the file (False), or as RAM allows."""
     from kernlet._briefly import Briefly
 
-    with Briefly("kernlet", "_loader", "_needs"):
+    with Briefly("kernlet", "_loader"):
         from kernlet import _loader
 
         return _loader.load(str(path), resident)

@@ -21,8 +21,11 @@ class Briefly:
         self._depth -= 1
         if self._depth == 0 and hasattr(gc, "threshold"):
             gc.threshold(self._threshold)
-            for name in self._modules:
-                module = sys.modules.pop(self._package + "." + name, None)
-                if module:
-                    delattr(sys.modules[self._package], name)
-                    module.__dict__.clear()  # or one number that looks like a pointer into it would keep them all
+            for name in list(sys.modules):
+                parts = name.split(".")
+                depth = self._package.count(".") + 1
+                if name.startswith(self._package + ".") and parts[depth] in self._modules:
+                    if len(parts) == depth + 1:
+                        delattr(sys.modules[self._package], parts[depth])
+                    # Cleared, or one number that looks like a pointer into the module would keep all that it holds.
+                    sys.modules.pop(name).__dict__.clear()

@@ -1,8 +1,8 @@
 """Real numbers into a model, and real numbers or a label out of it."""
 
 from kernlet import _kernels
-from kernlet._convert import assign, convert
 from kernlet._tensor import Tensor, tensor
+from kernlet._tensor.convert import assign, convert
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

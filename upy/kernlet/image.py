@@ -3,8 +3,8 @@
 from array import array
 
 from kernlet import _frontend
-from kernlet._chunks import Chunks
 from kernlet._frontend import choice, whole, zeros
+from kernlet._frontend.buffers import Chunks
 from kernlet._kernels.resize import resize
 from kernlet._tensor import ITEMSIZE
 

@@ -4,9 +4,9 @@ from array import array
 
 from kernlet import _frontend
 from kernlet._frontend import choice, whole, zeros
+from kernlet._frontend.stream import Stream, fft_tables
 from kernlet._kernels import moments
 from kernlet._kernels.store import store
-from kernlet._stream import Stream, fft_tables
 from kernlet._tensor import Tensor
 
 TYPE_CHECKING = False

@@ -7,12 +7,12 @@ from typing import Any
 import click
 import numpy as np
 from kernlet_sim import boards
+from kernlet_sim.klm.program import Program
 from kernlet_sim.oracle import Oracle
-from kernlet_sim.program import Program
 
-from kernlet_tools import targets, verify
 from kernlet_tools.cli import options, output
 from kernlet_tools.cli.run import read_samples
+from kernlet_tools.device import targets, verify
 from kernlet_tools.model_file import read_model
 
 

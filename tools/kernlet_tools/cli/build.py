@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 from kernlet_sim import boards
 
-from kernlet_tools import build, install, modules
 from kernlet_tools.cli import options, output
+from kernlet_tools.device import build, install, modules
 from kernlet_tools.model_file import read_model
 
 

@@ -7,9 +7,9 @@ import numpy as np
 from rich.columns import Columns
 from rich.text import Text
 
-from kernlet_tools import targets
 from kernlet_tools.cli import options, output, run
 from kernlet_tools.convert import convert
+from kernlet_tools.device import targets
 from kernlet_tools.errors import KernletError
 
 DATA = Path(__file__).parents[1] / "demo"

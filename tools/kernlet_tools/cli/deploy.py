@@ -4,7 +4,7 @@ from pathlib import Path
 import click
 
 from kernlet_tools.cli import options, output
-from kernlet_tools.deploy import deploy
+from kernlet_tools.device.deploy import deploy
 
 
 @click.command("deploy")

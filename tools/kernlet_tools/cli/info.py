@@ -4,11 +4,11 @@ from typing import Any
 
 import click
 from kernlet_sim import boards
-from kernlet_sim.program import Program, Tensor
+from kernlet_sim.klm.program import Program, Tensor
 
-from kernlet_tools import estimate, modules
 from kernlet_tools.cli import options, output
 from kernlet_tools.cli.run import read_samples
+from kernlet_tools.device import estimate, modules
 from kernlet_tools.model_file import read_model
 
 

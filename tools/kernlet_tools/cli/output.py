@@ -16,7 +16,7 @@ from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
 
-from kernlet_tools.install import Progress
+from kernlet_tools.device.install import Progress
 
 
 def console(stderr: bool = False) -> Console:

@@ -3,11 +3,12 @@ from typing import Any
 
 import click
 import numpy as np
+from kernlet_sim.klm.program import Program, Tensor
 from kernlet_sim.oracle import Oracle
-from kernlet_sim.program import Program, Tensor
 
-from kernlet_tools import frontends, samples, targets
+from kernlet_tools import frontends, samples
 from kernlet_tools.cli import options, output
+from kernlet_tools.device import targets
 from kernlet_tools.model_file import read_model
 
 

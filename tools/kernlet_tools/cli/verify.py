@@ -4,9 +4,10 @@ from typing import Any
 
 import click
 
-from kernlet_tools import known_answer, targets, verify
+from kernlet_tools import known_answer
 from kernlet_tools.cli import options, output
 from kernlet_tools.cli.run import read_samples
+from kernlet_tools.device import targets, verify
 from kernlet_tools.errors import KernletError
 from kernlet_tools.model_file import read_model
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 from kernlet._operators import float32, strides
-from kernlet_sim.program import Program, Step
+from kernlet_sim.klm.program import Program, Step
 
 from kernlet_tools import limits
 from kernlet_tools.errors import KernletError

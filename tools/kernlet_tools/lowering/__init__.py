@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from kernlet_sim.program import Program
+from kernlet_sim.klm.program import Program
 
-from kernlet_tools import limits, planner
+from kernlet_tools import limits
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import Graph, Node, Value
-from kernlet_tools.lowering import float32, int8, int16, moves
+from kernlet_tools.lowering import float32, int8, int16, moves, planner
 from kernlet_tools.lowering.emitter import Emitter, Rule
 from kernlet_tools.passes import legalize
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from kernlet import _operators
 from kernlet._tensor import ITEMSIZE
-from kernlet_sim import packing
-from kernlet_sim.program import Program, Step, Tensor
+from kernlet_sim.klm import packing
+from kernlet_sim.klm.program import Program, Step, Tensor
 
 from kernlet_tools import limits
 from kernlet_tools.errors import KernletError

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from kernlet._operators import moves, strides, walk
-from kernlet_sim.program import Loop
+from kernlet_sim.klm.program import Loop
 
 from kernlet_tools.graph import Node, Value, constant
 from kernlet_tools.lowering.emitter import Emitter, Rule

@@ -5,7 +5,7 @@ from micropython import const
 
 from kernlet._kernels import WIDE
 
-# The words of push()'s state. kernlet._stream gives their first values.
+# The words of push()'s state. kernlet._frontend.stream gives their first values.
 _DUE = const(0)  # Samples until push() stops
 _POSITION = const(1)
 _WIDTH = const(2)  # Bytes in a sample

@@ -80,7 +80,7 @@ class Tensor:
 
     def quantize(self, scale: "Any", zero_point: int = 0, dtype: str = "int8") -> "Tensor":
         """A copy that stores round(value / scale) + zero_point, saturated."""
-        from kernlet._convert import convert
+        from kernlet._tensor.convert import convert
 
         return convert(self, dtype, scale, zero_point)
 

@@ -1,7 +1,7 @@
 """A Tensor's operators. They work on real values, broadcast as numpy's do, and give float32."""
 
-from kernlet._checks import check
 from kernlet._tensor import Tensor, tensor
+from kernlet._tensor.checks import check
 from kernlet.f32._calls import binary, scalar
 
 TYPE_CHECKING = False

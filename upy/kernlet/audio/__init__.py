@@ -1,11 +1,11 @@
 """From a microphone's samples to a model's input."""
 
 from kernlet import _frontend
-from kernlet._chunks import Chunks
 from kernlet._frontend import whole, zeros
+from kernlet._frontend.buffers import Chunks
+from kernlet._frontend.stream import Stream
 from kernlet._kernels import moments, ring
 from kernlet._kernels.store import store
-from kernlet._stream import Stream
 from kernlet._tensor import Tensor
 
 TYPE_CHECKING = False

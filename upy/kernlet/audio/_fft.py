@@ -1,9 +1,9 @@
 """The spectrum of one buffer of samples."""
 
 from kernlet._frontend import choice, plan, whole, zeros
+from kernlet._frontend.stream import Stream, fft_tables
 from kernlet._kernels import fft
 from kernlet._kernels.store import store
-from kernlet._stream import Stream, fft_tables
 from kernlet._tensor import Tensor
 
 TYPE_CHECKING = False

@@ -3,8 +3,8 @@
 from array import array
 
 from kernlet._frontend import choice, fixed, plan, ratios, whole, zeros
+from kernlet._frontend.stream import cosines, fft_tables
 from kernlet._kernels import fft, mel
-from kernlet._stream import cosines, fft_tables
 from kernlet._tensor import Tensor
 
 TYPE_CHECKING = False

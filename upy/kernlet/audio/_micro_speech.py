@@ -4,8 +4,8 @@ import sys
 from array import array
 
 from kernlet._frontend import choice, plan, zeros
+from kernlet._frontend.stream import cosines
 from kernlet._kernels import micro_speech
-from kernlet._stream import cosines
 from kernlet._tensor import Tensor
 
 TYPE_CHECKING = False

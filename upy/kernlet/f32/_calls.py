@@ -4,8 +4,8 @@ import struct
 from array import array
 
 from kernlet import _kernels
-from kernlet._checks import check, check_out
 from kernlet._tensor import Tensor
+from kernlet._tensor.checks import check, check_out
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@ from math import exp
 
 from micropython import const
 
-from kernlet._checks import alike, check
 from kernlet._tensor import Tensor
+from kernlet._tensor.checks import alike, check
 from kernlet.f32._calls import binary, formula, mapped, result, scalar
 
 # Places in BINARY.

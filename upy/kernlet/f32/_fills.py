@@ -2,8 +2,8 @@
 
 from array import array
 
-from kernlet._checks import axis_of, check
 from kernlet._tensor import Tensor
+from kernlet._tensor.checks import axis_of, check
 from kernlet.f32._calls import formula, kernel, number, scalar
 
 _state = array("I")  # empty until seeded

@@ -2,8 +2,8 @@
 
 import struct
 
-from kernlet._checks import alike, check
 from kernlet._tensor import Tensor
+from kernlet._tensor.checks import alike, check
 from kernlet.f32._calls import formula, result
 from kernlet.f32._reductions import sum_of
 

@@ -1,7 +1,7 @@
 """Matrix products and transposes."""
 
-from kernlet._checks import check
 from kernlet._tensor import Tensor
+from kernlet._tensor.checks import check
 from kernlet.f32._calls import kernel, result
 
 

@@ -2,8 +2,8 @@
 
 from micropython import const
 
-from kernlet._checks import axis_of, check
 from kernlet._tensor import Tensor
+from kernlet._tensor.checks import axis_of, check
 from kernlet.f32._calls import binary, formula, kernel, number, result, scalar
 
 TYPE_CHECKING = False

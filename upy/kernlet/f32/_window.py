@@ -1,9 +1,8 @@
 """Convolution and pooling, by the kernels that models use."""
 
-from kernlet import _windows
-from kernlet._checks import check
 from kernlet._operators import float32
-from kernlet._tensor import Tensor
+from kernlet._tensor import Tensor, windows
+from kernlet._tensor.checks import check
 from kernlet.f32._calls import result
 
 TYPE_CHECKING = False
@@ -24,17 +23,17 @@ def _convolution(dimensions: int, depthwise: bool) -> "Callable[..., Tensor]":
     ) -> Tensor:
         check(x)
         check(weights)
-        values = _windows.convolution(dimensions, depthwise, x, weights, stride, padding, dilation)
+        values = windows.convolution(dimensions, depthwise, x, weights, stride, padding, dilation)
         step = float32.conv(values, depthwise=depthwise)
         outputs = step.channels
         if bias is not None and check(bias) not in ((outputs,), (1, outputs)):
             raise ValueError("bias has shape %s, but weights %s need %s" % (bias.shape, weights.shape, (outputs,)))
-        out = result(out, _windows.result_shape(x, values), x.layout, False, x, weights, x if bias is None else bias)
+        out = result(out, windows.result_shape(x, values), x.layout, False, x, weights, x if bias is None else bias)
         records = bytearray(outputs * step.record)
-        _windows.gather_weights(records, weights, depthwise, step.record // 4, 1)
+        windows.gather_weights(records, weights, depthwise, step.record // 4, 1)
         if bias is not None:
-            _windows.copy(bias, records, bias.data, [outputs], [1], [step.record // 4])
-        return _windows.slide(step, out, x, records)
+            windows.copy(bias, records, bias.data, [outputs], [1], [step.record // 4])
+        return windows.slide(step, out, x, records)
 
     return convolve
 
@@ -47,9 +46,9 @@ depthwise_conv2d = _convolution(2, True)
 
 def _pool(operator: str, x: Tensor, size: "Any", stride: "Any", padding: "Any", out: "Tensor | None") -> Tensor:
     check(x)
-    values = _windows.pooling(x, size, stride, padding)
-    out = result(out, _windows.result_shape(x, values), x.layout, False, x)
-    return _windows.slide(float32.pool(operator, values), out, x)
+    values = windows.pooling(x, size, stride, padding)
+    out = result(out, windows.result_shape(x, values), x.layout, False, x)
+    return windows.slide(float32.pool(operator, values), out, x)
 
 
 def max_pool(

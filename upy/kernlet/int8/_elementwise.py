@@ -1,8 +1,8 @@
 """Arithmetic, activations and softmax."""
 
-from kernlet._checks import alike
 from kernlet._operators import broadcast, int8
 from kernlet._tensor import Tensor
+from kernlet._tensor.checks import alike
 from kernlet.int8._quantization import check_gain, clamped, operand, result
 
 TYPE_CHECKING = False

@@ -2,10 +2,9 @@
 
 import struct
 
-from kernlet import _windows
-from kernlet._checks import check
 from kernlet._operators import int8
-from kernlet._tensor import Tensor
+from kernlet._tensor import Tensor, windows
+from kernlet._tensor.checks import check
 from kernlet.int8._quantization import check_gain, clamped, operand, result, single
 
 TYPE_CHECKING = False
@@ -87,12 +86,12 @@ def _convolution(dimensions: int, depthwise: bool) -> "Callable[..., Tensor]":
     ) -> Tensor:
         source = operand(x)
         check(weights, "int8")
-        values = _windows.convolution(dimensions, depthwise, x, weights, stride, padding, dilation)
-        out = result(out, _windows.result_shape(x, values), x.layout, scale, zero_point, _given(x, weights, bias))
+        values = windows.convolution(dimensions, depthwise, x, weights, stride, padding, dilation)
+        out = result(out, windows.result_shape(x, values), x.layout, scale, zero_point, _given(x, weights, bias))
         step = int8.conv(values, source, clamped(out, activation), depthwise)
         rows = bytearray(weights.size)
-        _windows.gather_weights(rows, weights, depthwise, weights.size // step.channels)
-        return _windows.slide(step, out, x, _records(step, x, weights, rows, bias, out))
+        windows.gather_weights(rows, weights, depthwise, weights.size // step.channels)
+        return windows.slide(step, out, x, _records(step, x, weights, rows, bias, out))
 
     return convolve
 
@@ -105,9 +104,9 @@ depthwise_conv2d = _convolution(2, True)
 
 def _pool(operator: str, x: Tensor, size: "Any", stride: "Any", padding: "Any", out: "Tensor | None") -> Tensor:
     scale, zero_point = operand(x)
-    values = _windows.pooling(x, size, stride, padding)
-    out = result(out, _windows.result_shape(x, values), x.layout, scale, zero_point, (x,))
-    return _windows.slide(int8.pool(operator, values, clamped(out)), out, x)
+    values = windows.pooling(x, size, stride, padding)
+    out = result(out, windows.result_shape(x, values), x.layout, scale, zero_point, (x,))
+    return windows.slide(int8.pool(operator, values, clamped(out)), out, x)
 
 
 def max_pool(

@@ -2,8 +2,8 @@
 
 from array import array
 
-from kernlet._checks import check, check_out
 from kernlet._tensor import Tensor
+from kernlet._tensor.checks import check, check_out
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

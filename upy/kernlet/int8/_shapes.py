@@ -3,10 +3,10 @@
 import struct
 from array import array
 
-from kernlet._checks import axis_of
 from kernlet._operators import strides
 from kernlet._tensor import Tensor
-from kernlet._windows import copy
+from kernlet._tensor.checks import axis_of
+from kernlet._tensor.windows import copy
 from kernlet.int8._quantization import operand, result, same_quantization
 
 TYPE_CHECKING = False

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 from kernlet._operators.float32 import BINARY, WORDS
 
-from kernlet_sim import packing
+from kernlet_sim.klm import packing
 from kernlet_sim.oracles.float32 import words
 
 if TYPE_CHECKING:
-    from kernlet_sim.program import Program, Step
+    from kernlet_sim.klm.program import Program, Step
 
 _COUNTS = (1, 1 << 26)
 _SLIDES = (1, (1 << 15) - 1)

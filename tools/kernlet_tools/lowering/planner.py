@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from itertools import accumulate
 
-from kernlet_sim.program import Program
+from kernlet_sim.klm.program import Program
 
 from kernlet_tools import limits
 

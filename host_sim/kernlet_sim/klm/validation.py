@@ -1,4 +1,4 @@
-"""Checks a Program whole: its fields, its memory plan and its loops here, and each step's geometry in geometry.py."""
+"""Checks a Program whole: its fields, its memory plan and its loops here, and each step's geometry in bounds.py."""
 
 import math
 from bisect import bisect_left
@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from kernlet._tensor import ITEMSIZE
 
-from kernlet_sim import geometry, packing
+from kernlet_sim.klm import bounds, packing
 
 if TYPE_CHECKING:
-    from kernlet_sim.program import Loop, Program, Step, Tensor
+    from kernlet_sim.klm.program import Loop, Program, Step, Tensor
 
 LARGEST_ARENA = 256 << 20
 LONGEST_RUN = 1_000_000  # steps, with loops written out
@@ -41,7 +41,7 @@ def check(program: "Program") -> None:
         turns = _turns(program)
         for index, step in enumerate(program.steps):
             where = f"step {index} ({step.op})"
-            geometry.check_step(program, step, turns.get(index, 0))
+            bounds.check_step(program, step, turns.get(index, 0))
     except Lacking:
         raise
     except ValueError as error:
@@ -106,7 +106,7 @@ def _lasting(program: "Program") -> list[Span]:
 
 def _check_step(program: "Program", step: "Step", lasting: list[Span]) -> None:
     _require(all(isinstance(text, str) for text in (step.op, step.name, step.packing or "")), "a name is not text")
-    if step.op not in geometry.RULES:
+    if step.op not in bounds.RULES:
         raise Lacking("operator", step.op)
     if step.packing not in (None, *packing.PACKINGS):
         raise Lacking("packing", step.packing)

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from kernlet_sim import boards, emulator
-from kernlet_sim.program import Program
+from kernlet_sim.klm.program import Program
 
-from kernlet_tools import build, estimate, firmware, modules
-from kernlet_tools.connection import connect
+from kernlet_tools.device import build, estimate, firmware, modules
+from kernlet_tools.device.connection import connect
+from kernlet_tools.device.install import Installer, Progress
+from kernlet_tools.device.runner import Runner, Simulator
 from kernlet_tools.errors import KernletError
-from kernlet_tools.install import Installer, Progress
-from kernlet_tools.runner import Runner, Simulator
 
 NUMPY, SIMULATOR = "numpy", "sim"
 

@@ -6,7 +6,7 @@ import importlib.util
 from collections.abc import Iterable
 from pathlib import Path
 
-from kernlet_sim.program import Program
+from kernlet_sim.klm.program import Program
 
 SOURCES = Path(importlib.util.find_spec("kernlet").origin).parent  # type: ignore[union-attr, arg-type]
 

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from kernlet_sim.program import Program
+from kernlet_sim.klm.program import Program
 
-from kernlet_tools import build, estimate, firmware, known_answer, modules, runner
-from kernlet_tools.connection import BoardError, Connection, ConnectionLost, connect
+from kernlet_tools import known_answer
+from kernlet_tools.device import build, estimate, firmware, modules, runner
+from kernlet_tools.device.connection import BoardError, Connection, ConnectionLost, connect
+from kernlet_tools.device.install import Installer, Progress
 from kernlet_tools.errors import KernletError
-from kernlet_tools.install import Installer, Progress
 from kernlet_tools.model_file import read_model
 
 

@@ -1,4 +1,4 @@
-"""Weight records in their smaller, stored forms. Records are rows of bytes. See docs/format.md."""
+"""Weight records in their smaller, stored forms. Records are rows of bytes. See docs/steps.md."""
 
 import numpy as np
 from numpy.typing import NDArray

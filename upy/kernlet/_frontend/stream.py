@@ -1,7 +1,7 @@
 """The latest samples of a sensor, and the tables for their spectrum."""
 
-from kernlet._chunks import Chunks
 from kernlet._frontend import zeros
+from kernlet._frontend.buffers import Chunks
 from kernlet._kernels import ring
 
 TYPE_CHECKING = False

@@ -11,9 +11,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from kernlet_tools import on_board
-from kernlet_tools.build import PACKAGE
-from kernlet_tools.connection import BoardError, Connection, ConnectionLost, literal
+from kernlet_tools.device import on_board
+from kernlet_tools.device.build import PACKAGE
+from kernlet_tools.device.connection import BoardError, Connection, ConnectionLost, literal
 from kernlet_tools.errors import KernletError
 
 Progress = Callable[[int, int], None]  # bytes copied, and bytes in all

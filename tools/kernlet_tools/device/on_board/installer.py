@@ -1,4 +1,4 @@
-"""The board's half of kernlet_tools.install."""
+"""The board's half of kernlet_tools.device.install."""
 
 import os
 from hashlib import sha256

@@ -15,7 +15,7 @@ import mpy_cross
 from kernlet_sim import boards
 from kernlet_sim.boards import Board
 
-from kernlet_tools import modules
+from kernlet_tools.device import modules
 from kernlet_tools.errors import KernletError
 from kernlet_tools.files import write_whole
 

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from kernlet import _format, _operators, _writer
 
-from kernlet_sim import packing, validation
+from kernlet_sim.klm import packing, validation
 
 Chunk = tuple[bytes, dict[str, Any], bytes]
 _NOT_JSON = (json.JSONDecodeError, UnicodeDecodeError)

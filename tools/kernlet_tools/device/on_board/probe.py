@@ -1,4 +1,4 @@
-"""The board's half of kernlet_tools.runner. It also runs on CPython, for the simulator."""
+"""The board's half of kernlet_tools.device.runner. It also runs on CPython, for the simulator."""
 
 import gc
 import time

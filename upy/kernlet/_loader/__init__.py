@@ -7,8 +7,8 @@ from array import array
 from micropython import const
 
 from kernlet import _format
+from kernlet._loader.needs import Needs, size_of, split
 from kernlet._model import Model, fill, read_tile
-from kernlet._needs import Needs, size_of, split
 from kernlet._tensor import Tensor
 
 TYPE_CHECKING = False

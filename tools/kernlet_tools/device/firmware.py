@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from kernlet_sim import boards
 
-from kernlet_tools.build import ARCHES
-from kernlet_tools.connection import Connection
+from kernlet_tools.device.build import ARCHES
+from kernlet_tools.device.connection import Connection
 from kernlet_tools.errors import KernletError
 
 _OLDEST = (1, 23)

@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from kernlet_sim.program import Program, Tensor
+from kernlet_sim.klm.program import Program, Tensor
 
-from kernlet_tools import on_board
-from kernlet_tools.connection import Connection, literal
+from kernlet_tools.device import on_board
+from kernlet_tools.device.connection import Connection, literal
 
 SILENCE = 30  # seconds without a sign of life, after which a board has hung
 _LONGEST_RUN = 3600  # seconds; nothing is printed while invoke() is timed

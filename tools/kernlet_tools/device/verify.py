@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from kernlet_sim.klm.program import Program
 from kernlet_sim.oracle import Oracle
-from kernlet_sim.program import Program
 
-from kernlet_tools.runner import Runner
+from kernlet_tools.device.runner import Runner
 
 _FLOAT_TOLERANCE = 1e-4  # times the largest expected magnitude, or 1 if that is more
 

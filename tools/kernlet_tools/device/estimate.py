@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 from kernlet._loader import room_for_weights
-from kernlet._needs import Needs, split
+from kernlet._loader.needs import Needs, split
 from kernlet_sim import boards
 from kernlet_sim.boards import Board
+from kernlet_sim.klm.program import Program, Step
 from kernlet_sim.oracle import Oracle
-from kernlet_sim.program import Program, Step
 
-from kernlet_tools import build, modules
+from kernlet_tools.device import build, modules
+from kernlet_tools.device.install import flash_bytes
 from kernlet_tools.errors import KernletError
-from kernlet_tools.install import flash_bytes
 
 _HEAP_PER_MPY_BYTE = 1.5  # loaded bytecode needs objects and names beside itself
 _HEAP_PER_MODULE = 400
