@@ -11,7 +11,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from kernlet import _format, _operators, _writer
@@ -20,6 +20,7 @@ from kernlet_sim.klm import packing, validation
 
 Chunk = tuple[bytes, dict[str, Any], bytes]
 _NOT_JSON = (json.JSONDecodeError, UnicodeDecodeError)
+_CALL = struct.Struct("<6i")
 
 
 @cache
@@ -40,6 +41,7 @@ class Tensor:
     zero_point: int = 0
     view_of: int | None = None
     state: bool = False
+    held: int | None = None  # For a tensor that is never whole, a ROWS chunk: the bytes that it has at `offset`
     data: bytes = b""
 
     @property
@@ -49,6 +51,11 @@ class Tensor:
     @property
     def nbytes(self) -> int:
         return self.size * np.dtype(self.dtype).itemsize
+
+    @property
+    def room(self) -> int:
+        """The bytes that it takes in the arena."""
+        return self.nbytes if self.held is None else self.held
 
 
 @dataclass
@@ -66,6 +73,7 @@ class Step:
     record: int = 0
     packing: str | None = None
     macs: int = 0
+    serial: bool = False  # It adds up over its calls, which must never be split
     data: bytes = b""
 
     @property
@@ -92,6 +100,26 @@ class Loop:
     times: int
 
 
+class Call(NamedTuple):
+    """Rows of a chain's step, counted from its first. Each operand starts at its tensor's offset plus its shift."""
+
+    step: int
+    first_row: int
+    end_row: int
+    out_shift: int = 0
+    a_shift: int = 0
+    b_shift: int = 0
+
+
+@dataclass
+class Chain:
+    """Steps first to end - 1 do not run whole, but as these calls: a BAND chunk."""
+
+    first: int
+    end: int
+    calls: list[Call]
+
+
 @dataclass
 class Program:
     arena: int = 0
@@ -102,6 +130,7 @@ class Program:
     tensors: list[Tensor] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     loops: list[Loop] = field(default_factory=list)
+    chains: list[Chain] = field(default_factory=list)
     extras: list[Chunk] = field(default_factory=list)  # The chunks whose tags start with a small letter
 
     @classmethod
@@ -128,8 +157,9 @@ class Program:
         if tag == b"PLAN":
             self.arena, self.inputs, self.outputs = fields["arena"], fields["inputs"], fields["outputs"]
             self.labels, self.frontend = fields.get("labels"), fields.get("frontend")
-        elif tag == b"TENS":
+        elif tag in (b"TENS", b"ROWS"):
             tensor = Tensor(**_known(Tensor, fields), data=data)
+            tensor.held = operator.index(fields["held"]) if tag == b"ROWS" else None
             tensor.shape = tuple(tensor.shape)
             if tensor.scale is not None:
                 (tensor.scale,) = struct.unpack("<f", struct.pack("<I", tensor.scale))
@@ -141,6 +171,9 @@ class Program:
             self.steps.append(step)
         elif tag == b"LOOP":
             self.loops.append(Loop(len(self.steps) - operator.index(fields["steps"]), len(self.steps), fields["times"]))
+        elif tag == b"BAND":
+            calls = [Call(*numbers) for numbers in _CALL.iter_unpack(data)]
+            self.chains.append(Chain(len(self.steps) - operator.index(fields["steps"]), len(self.steps), calls))
         elif tag[:1].islower():
             self.extras.append((tag, fields, data))
         else:
@@ -159,16 +192,20 @@ class Program:
             if tensor.scale is not None:
                 (fields["scale"],) = struct.unpack("<I", struct.pack("<f", tensor.scale))
                 fields["zero_point"] = tensor.zero_point
-            chunks.append((b"TENS", fields, tensor.data))
+            chunks.append((b"TENS" if tensor.held is None else b"ROWS", fields, tensor.data))
         loops = {loop.end: loop for loop in self.loops}
+        chains = {chain.end: chain for chain in self.chains}
         for end, step in enumerate(self.steps, 1):
             chunks.append((b"STEP", _stored(step, "rows", "cost"), step.data))
             if loop := loops.get(end):
                 chunks.append((b"LOOP", {"steps": end - loop.first, "times": loop.times}, b""))
+            if chain := chains.get(end):
+                calls = b"".join(_CALL.pack(*call) for call in chain.calls)
+                chunks.append((b"BAND", {"steps": end - chain.first}, calls))
         return chunks + self.extras
 
     def order(self) -> list[int]:
-        """The index of each step as it runs, with loops written out."""
+        """The index of each step as it runs, with loops written out. A chain's steps come once each."""
         order: list[int] = []
         done = 0
         for loop in self.loops:
