@@ -2,6 +2,8 @@
 
 import importlib
 import pkgutil
+from collections.abc import Callable
+from functools import cache, partial
 from pathlib import Path
 
 from kernlet_native import kernels
@@ -14,6 +16,7 @@ from kernlet_native.micropython_abi import mpy_file, viper_function
 from kernlet_native.rv32imc.target import Rv32
 from kernlet_native.xtensawin.target import XtensaLx
 
+Body = Callable[..., Value | int]  # body(f, *arguments) writes a function, and returns its result
 TARGETS = {target.name: target for target in (CortexM0(), CortexM33(), XtensaLx(), Rv32())}
 
 
@@ -23,17 +26,26 @@ def compile_module(source: Path, isa: str) -> bytes:
 
 
 def compile_functions(source: Path, isa: str) -> dict[str, bytes]:
+    nodes = viper.Module(source).public()
+    return {
+        name: machine_code(
+            viper_function(TARGETS[isa], len(nodes[name].args.args), viper.result_type(nodes[name]), body)
+        )
+        for name, body in general_bodies(source, isa).items()
+    }
+
+
+def general_bodies(source: Path, isa: str) -> dict[str, Body]:
+    """A generator for each public function of a module of viper kernels."""
     module, replacements = viper.Module(source), _replacements(isa)
-    code = {}
-    for name, node in module.public().items():
 
-        def body(f: Function, *arguments: Value, name: str = name) -> Value | int:
-            return viper.Call(f, *module.functions[name], replacements).inline(arguments).value
+    def body(name: str, f: Function, *arguments: Value) -> Value | int:
+        return viper.Call(f, *module.functions[name], replacements).inline(arguments).value
 
-        code[name] = machine_code(viper_function(TARGETS[isa], len(node.args.args), viper.result_type(node), body))
-    return code
+    return {name: partial(body, name) for name in module.public()}
 
 
+@cache
 def _replacements(isa: str) -> dict[str, viper.Generator]:
     found: dict[str, viper.Generator] = {}
     for info in pkgutil.iter_modules(kernels.__path__):

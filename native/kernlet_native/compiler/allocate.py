@@ -91,7 +91,7 @@ class Allocator:
         return order
 
     def _free(self, variable: Variable) -> list[int]:
-        taken = {self.registers.get(rival) for rival in self._rivals[variable]}
+        taken = set(map(self.registers.get, self._rivals[variable]))
         return [register for register in self._allowed[variable] if register not in taken]
 
     def _best(self, variable: Variable, free: list[int]) -> int:
@@ -124,14 +124,16 @@ class Allocator:
         self._split.add(variable)
         if variable.constant is not None:
             return False
+        if not any(op.loops and variable in op.reads for op in self.ops):
+            return False
         writing = {head for op in self.ops if variable in op.outs for head in op.loops}
         outer = {head for op in self.ops for head in op.loops[:-1]}
         heads = {op.detail for op in self.ops if op.name == "label"} - writing - outer
         copies: dict[Label, Variable] = {}
-        for op in self.ops:
+        for index, op in enumerate(self.ops):
             if variable in op.ins and op.loops and op.loops[-1] in heads:
                 copy = copies.setdefault(op.loops[-1], Variable())
-                op.ins = tuple(copy if operand is variable else operand for operand in op.ins)
+                self.ops[index] = op.on(op.outs, tuple(copy if operand is variable else operand for operand in op.ins))
         for head, copy in copies.items():
             self._original[copy] = variable
             self._split.add(copy)
@@ -164,7 +166,7 @@ class Allocator:
                 self._brief.add(stand_in)
                 self._allowed[stand_in] = self.target.general
                 outs = tuple(stand_in if x is variable else x for x in op.outs)
-                between = [replace(op, outs=outs, ins=tuple(stand_in if x is variable else x for x in op.ins))]
+                between = [op.on(outs, tuple(stand_in if x is variable else x for x in op.ins))]
             if reads and not in_frame:
                 rewritten.append(op.like("mov", (stand_in,), (variable,)))
             elif reads and variable.constant is not None:

@@ -1,7 +1,6 @@
 """From a finished Function to machine code."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from kernlet_native.compiler.allocate import Allocator, before_loop
 from kernlet_native.compiler.builder import Function
@@ -60,7 +59,7 @@ def _constants_to_registers(target: Target, ops: list[Op]) -> list[Op]:
         if op.name == "mov" and not op.reads and op.outs[0].pin not in (None, *target.general):
             result.append(op.like("mov", (via := Variable(),), op.ins))
             ins = [via]
-        result.append(replace(op, ins=tuple(ins)))
+        result.append(op.on(op.outs, tuple(ins)))
     for (head, value), variable in hoisted.items():
         before_loop(result, head, Op("mov", (variable,), (value,)))
     return result

@@ -16,7 +16,7 @@
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 
@@ -25,7 +25,7 @@ class Label:
     address: int = 0
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Variable:
     pin: int | None = None  # the register that it must have
     constant: int | None = None  # its only value, which can be made again instead of spilled
@@ -35,7 +35,7 @@ class Variable:
 Operand = Variable | int
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Op:
     name: str
     outs: tuple[Variable, ...] = ()
@@ -43,14 +43,16 @@ class Op:
     detail: Any = None
     weight: float = 1  # a guess at how often it runs
     loops: tuple[Label, ...] = ()  # the heads of the loops around it, outermost first
+    reads: list[Variable] = field(init=False)
+    destination: Label | None = field(init=False)
 
-    @property
-    def reads(self) -> list[Variable]:
-        return [operand for operand in self.ins if isinstance(operand, Variable)]
+    def __post_init__(self) -> None:
+        self.reads = [operand for operand in self.ins if isinstance(operand, Variable)]
+        self.destination = self.detail if self.name == "jump" else self.detail[0] if self.name == "branch" else None
 
-    @property
-    def destination(self) -> Label | None:
-        return self.detail if self.name == "jump" else self.detail[0] if self.name == "branch" else None
+    def on(self, outs: tuple[Variable, ...], ins: tuple[Operand, ...]) -> "Op":
+        """The same operation on other operands."""
+        return Op(self.name, outs, ins, self.detail, self.weight, self.loops)
 
     def like(self, name: str, outs: tuple[Variable, ...], ins: tuple[Operand, ...], detail: Any = None) -> "Op":
         """Another operation at the same place."""
@@ -110,7 +112,10 @@ def live_after(ops: list[Op]) -> list[frozenset[Variable]]:
             if op.destination:
                 live |= at_label.get(op.destination, frozenset())
             after[index] = live
-            live = live.difference(op.outs).union(op.reads)
+            if not live.isdisjoint(op.outs):
+                live = live.difference(op.outs)
+            if not live.issuperset(op.reads):
+                live = live.union(op.reads)
             if op.name == "label" and at_label.get(op.detail) != live:
                 at_label[op.detail] = live
                 settled = False

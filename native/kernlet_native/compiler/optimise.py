@@ -55,13 +55,14 @@ def _separate_lives(ops: list[Op]) -> list[Op]:
     renamed: dict[object, Variable] = {}
 
     def rename(variable: Variable, life: object) -> Variable:
-        return renamed.setdefault(root(life), replace(variable))
+        if (life := root(life)) not in renamed:
+            renamed[life] = Variable(variable.pin, variable.constant, variable.home)
+        return renamed[life]
 
     return [
-        replace(
-            op,
-            outs=tuple(rename(x, written[x]) for x in op.outs),
-            ins=tuple(rename(x, read[x]) if isinstance(x, Variable) else x for x in op.ins),
+        op.on(
+            tuple(rename(x, written[x]) for x in op.outs),
+            tuple(rename(x, read[x]) if isinstance(x, Variable) else x for x in op.ins),
         )
         for op, (read, written) in zip(ops, lives, strict=True)
     ]
@@ -83,7 +84,7 @@ def _propagate(ops: list[Op]) -> Iterator[Op]:
         if op.name == "label":
             made_by = {}
         keeps = op.outs if op.name in _TIED or op.name == "add" else ()
-        op = _simplify(replace(op, ins=tuple(x if x in keeps else source(x) for x in op.ins)), made_by)
+        op = _simplify(op.on(op.outs, tuple(x if x in keeps else source(x) for x in op.ins)), made_by)
         if op.name in ARITHMETIC and op.name != "mov":
             for variable, maker in made_by.items():
                 if (maker.name, maker.ins) == (op.name, op.ins):

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from kernlet_native.compiler.builder import Condition, Function, Loop, Value
@@ -25,6 +26,7 @@ _COMPARISONS: dict[type, str] = {
 
 # Takes the place of a viper function: generator(f, *arguments) returns its result, if it has one.
 Generator = Callable[..., Value | int | None]
+_parse = cache(ast.parse)
 
 
 class Module:
@@ -34,7 +36,7 @@ class Module:
         self.path = path
         self.constants = {"WIDE": 0}
         self.functions: dict[str, tuple[Module, ast.FunctionDef]] = {}
-        for node in ast.parse(path.read_text(encoding="utf-8")).body:
+        for node in _parse(path.read_text(encoding="utf-8")).body:
             match node:
                 case ast.FunctionDef(name=name):
                     self.functions[name] = self, node

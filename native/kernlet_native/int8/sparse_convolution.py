@@ -45,10 +45,14 @@ def unless_faster(step: Step, patches: Patches, label: Label) -> None:
     f, p = step.f, step.p
     f.jump(label, (p.channels << 30 | p.zero_point + 128).differs(0))
     f.jump(label, step.work_bytes < work_size(patches.padded_depth, 1))
-    size = p.height * p.width * p.channels
+    top = f.larger(step.first_row * p.stride_y - p.pad_top, 0)
+    bottom = (step.end_row - 1) * p.stride_y - p.pad_top + (p.kernel_height - 1) * p.dilation_y + 1
+    size = (f.smaller(bottom, p.height) - top) * p.width * p.channels
+    f.jump(label, size <= 0)
+    rows = step.input + top * p.width * p.channels
     cost, at = f.variable(0), f.variable(0)
     with f.repeat(_SAMPLES):
-        word = f.load("i32", step.input, at) ^ 0x80808080
+        word = f.load("i32", rows, at) ^ 0x80808080
         with f.do_while(lambda: word.differs(0)):
             value = word & 255
             with f.when(value.differs(0)):

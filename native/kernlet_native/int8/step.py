@@ -1,10 +1,6 @@
 """A kernel's arguments, by name."""
 
-import ast
-from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
-from typing import Any
+from kernlet._operators.int8 import FIELDS
 
 from kernlet_native.compiler.builder import Function, Value
 
@@ -16,7 +12,7 @@ class Params:
 
     def __init__(self, f: Function, operator: str, address: Value) -> None:
         self._f, self._address = f, address
-        self._names = _fields()[operator].split()
+        self._names = FIELDS[operator].split()
 
     def __getattr__(self, name: str) -> Value:
         return self._f.load("i32", self._address, 4 * self._names.index(name))
@@ -39,17 +35,3 @@ def thumb_pinned(f: Function, *registers: int) -> list[Value]:
 
 def whole_words(size: Value) -> Value:
     return (size + 3) >> 2 << 2
-
-
-@cache
-def _fields() -> dict[str, str]:
-    """The board package's FIELDS, read as text so that generating code imports nothing of it."""
-    package = find_spec("kernlet")
-    assert package and package.origin
-    names: dict[str, Any] = {}
-    for module in "__init__.py", "int8.py":
-        source = Path(package.origin).with_name("_operators") / module
-        for node in ast.parse(source.read_text(encoding="utf-8")).body:
-            if isinstance(node, ast.Assign) and not any(isinstance(part, ast.Call) for part in ast.walk(node)):
-                exec(ast.unparse(node), names)
-    return dict(names["FIELDS"])

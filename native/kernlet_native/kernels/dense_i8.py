@@ -38,15 +38,15 @@ def _run(f: Function, *arguments: Value) -> None:
             f.put(target, 0)
         inputs, unlisted = step.input + row * p.inputs, f.variable(p.inputs)
         end, listed = f.variable(f.load("i32", work)), Label()
-        # The earlier channels' call left the list of this same row, if the step has only the one.
-        with f.when(step.first_channel.differs(0), (step.end_row - 1).equals(0), end.differs(0)):
+        # An earlier call on the same rows left the list of its last.
+        with f.when((step.work_bytes << 31).differs(0), (step.end_row - step.first_row).equals(1), end.differs(0)):
             unlisted.set(-1)
         with f.do_while(lambda: unlisted > 0):
             f.jump(listed, unlisted < 0)
             whole = unlisted - p.inputs
             end.set(_list_inputs(step, inputs, unlisted, entries))
             f.store("i32", 0, work)
-            with f.when((whole | unlisted | row).equals(0)):
+            with f.when((whole | unlisted).equals(0)):
                 f.store("i32", end, work)
             f.place(listed)
             with f.when(end.differs(entries)):

@@ -3,14 +3,7 @@
 import micropython
 
 from kernlet._kernels import WIDE
-
-
-@micropython.viper
-def _inside(start: int, taps: int, dilation: int, extent: int) -> int:
-    # How many taps lie before `extent`.
-    while taps and start + (taps - 1) * dilation >= extent:
-        taps -= 1
-    return taps
+from kernlet._kernels._window import taps_before
 
 
 @micropython.viper
@@ -48,16 +41,18 @@ def run(
     count = reciprocal = 0
     for row in range(first_row, end_row):
         y = row * stride_y - pad_top
-        rows = int(_inside(y, kernel_height, dilation_y, height))
-        while y < 0 and rows:
-            y += dilation_y
-            rows -= 1
+        rows = kernel_height
+        if y < 0 or y + (rows - 1) * dilation_y >= height:
+            outside = int(taps_before(0 - y, rows, dilation_y))
+            rows = int(taps_before(height - y, rows, dilation_y)) - outside
+            y += outside * dilation_y
         for column in range(out_width):
             x = column * stride_x - pad_left
-            columns = int(_inside(x, kernel_width, dilation_x, width))
-            while x < 0 and columns:
-                x += dilation_x
-                columns -= 1
+            columns = kernel_width
+            if x < 0 or x + (columns - 1) * dilation_x >= width:
+                outside = int(taps_before(0 - x, columns, dilation_x))
+                columns = int(taps_before(width - x, columns, dilation_x)) - outside
+                x += outside * dilation_x
             taps = rows * columns if rows and columns else 1
             if taps != count:
                 count = taps

@@ -1,0 +1,39 @@
+"""What the planner asks about a step, and what it is told."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One step of a model."""
+
+    op: str
+    params: dict[str, int]  # by name, in order
+    rows: int
+    cost: int  # the step's hint, times its loop's turns
+    records: bytes = b""  # as the kernel gets them
+    channels: int = 0
+    band: int = 0  # in a chain: the most rows in one call, which always has all the channels
+
+
+@dataclass(frozen=True)
+class Variant:
+    """All that a piece of code depends on. Equal variants are compiled, stored and loaded once.
+
+    `method` names a module of this package, whose bodies(variant) generates the code. Without one, the variant is the
+    operator's general kernel.
+    """
+
+    op: str
+    isa: str
+    method: str = ""
+    constants: tuple[tuple[str, int], ...] = ()
+
+
+@dataclass(frozen=True)
+class Choice:
+    variant: Variant
+    least_work: int  # bytes
+    ample_work: int  # more than this gains under about 1%
+    group: int = 1  # calls are best split at multiples of this many channels
+    prepared: int = 0  # bytes of prepared weights for each `group` channels, or 0 if the variant has no prepare()

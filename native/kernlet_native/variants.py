@@ -1,0 +1,53 @@
+"""Chooses the machine code for each layer of a model, and makes it."""
+
+import importlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import kernlet
+
+from kernlet_native import TARGETS, Body, general_bodies
+from kernlet_native.compiler.backend import machine_code
+from kernlet_native.compiler.builder import Function
+from kernlet_native.compiler.evaluate import evaluate
+from kernlet_native.layers import Choice, Layer, Variant
+from kernlet_native.micropython_abi import viper_function
+
+__all__ = ["Choice", "Layer", "Variant", "bodies", "choose", "functions", "general_work"]
+
+_KERNELS = Path(kernlet.__file__).with_name("_kernels")
+_ARGUMENTS = 10
+
+
+def choose(layers: Sequence[Layer], isa: str) -> list[Choice]:
+    """A choice for each step of a model. It compiles nothing."""
+    return [_general(layer, isa) for layer in layers]
+
+
+def bodies(variant: Variant) -> dict[str, Body]:
+    """The generators of "run" and perhaps "prepare": body(f, *the ten arguments), with no calling convention."""
+    if variant.method:
+        found: dict[str, Body] = importlib.import_module(f"kernlet_native.{variant.method}").bodies(variant)
+        return found
+    return {"run": general_bodies(_KERNELS / f"{variant.op}.py", variant.isa)["run"]}
+
+
+def functions(variant: Variant) -> dict[str, bytes]:
+    """The machine code of bodies(variant), as MicroPython calls it."""
+    target = TARGETS[variant.isa]
+    return {
+        name: machine_code(viper_function(target, _ARGUMENTS, None, body)) for name, body in bodies(variant).items()
+    }
+
+
+def general_work(op: str, params: dict[str, int], isa: str) -> int:
+    """What the general kernel's work_size() gives on the chip."""
+    work_size = general_bodies(_KERNELS / f"{op}.py", isa).get("work_size")
+    f = Function(TARGETS[isa])
+    return evaluate(f, work_size(f, f.variable(0)), list(params.values())) if work_size else 0
+
+
+def _general(layer: Layer, isa: str) -> Choice:
+    work = general_work(layer.op, layer.params, isa) + 3 & ~3
+    group = {"conv_i8": 16, "depthwise_i8": 4, "dense_i8": 4}.get(layer.op, 1)
+    return Choice(Variant(layer.op, isa), work, work, group)
