@@ -8,6 +8,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 mkdir -p "$images" "$work"/{apt/{lists/partial,cache/archives/partial,empty},mp}
 cd "$work"
+export SOURCE_DATE_EPOCH=1798156800  # the date in the banner, so that a rebuild gives the same bytes
 
 apt-get update -qq
 apt-get install -y -qq cmake gcc-arm-none-eabi libnewlib-arm-none-eabi libstdc++-arm-none-eabi-newlib \
@@ -42,7 +43,13 @@ make -s -j"$(nproc)" -C rp2
 cp rp2/firmware.bin "$images/rpi_pico.bin"
 
 cp -r --no-preserve=mode "$here/port" .
-for arch in xtensawin rv32imc armv7emsp; do
-  make -s -j"$(nproc)" -C port MP=../mp ARCH=$arch
-  cp port/build-$arch/mp.elf "$images/$arch.elf"
+port() {
+  make -s -j"$(nproc)" -C port MP=../mp "${@:2}"
+  cp "port/build-$1/mp.elf" "$images/$1.elf"
+}
+port armv7emsp ARCH=armv7emsp
+for arch in xtensawin rv32imc; do
+  port $arch ARCH=$arch
+  port ${arch}_idf ARCH=$arch IDF=1
 done
+port xtensawin_s3 ARCH=xtensawin IDF=1 S3=1

@@ -19,6 +19,7 @@ class Emulation:
     counts: str  # what its clock counts: "cycles" or "instructions"
     counts_per_us: int
     heap_bytes: int
+    one_piece_firmware: str = ""  # the same with a heap that does not grow, where `firmware` models ESP-IDF's
 
 
 @dataclass(frozen=True)
@@ -31,9 +32,12 @@ class Board:
     heap_bytes: int = 0  # free after boot
     flash_bytes: int = 0  # the file system's size
     emulator: Emulation | None = field(default=None, compare=False)
-    timed_as: str = ""  # for a board without an emulator: the emulated one that runs the same code
+    timed_as: str = ""  # for a board without costs of its own: the emulated one that runs the same code
     # For each kernel set and operator, the weights of kernlet_tools.device.estimate.work's terms.
     costs: dict[str, dict[str, list[float]]] = field(default_factory=dict, compare=False)
+    largest_block: int = 0  # the largest bytearray after boot
+    wifi_bytes: int = 0  # what starting Wi-Fi takes off the heap and its largest block, once smaller scraps are full
+    product: str = ""  # how the board's own name ends, where that tells it from others with its chip
 
 
 @functools.cache
@@ -53,9 +57,15 @@ def emulated() -> list[str]:
 
 def identify(machine: str, arch: str) -> Board:
     """The board whose firmware gives this sys.implementation._machine. An unknown chip gets no machine code."""
-    chip = machine.rpartition(" with ")[2].upper().replace("-", "")
-    matches = [board for board in known().values() if board.arch == arch and chip.startswith(board.chip)]
-    return max(matches, key=lambda board: len(board.chip), default=Board(arch, machine, chip, arch))
+    product, _, chip = machine.rpartition(" with ")
+    chip = chip.upper().replace("-", "")
+    matches = [
+        board
+        for board in known().values()
+        if board.arch == arch and chip.startswith(board.chip) and product.endswith(board.product)
+    ]
+    unknown = Board(arch, machine, chip, arch)
+    return max(matches, key=lambda board: (len(board.chip), len(board.product)), default=unknown)
 
 
 def cache() -> Path:

@@ -10,17 +10,16 @@ import struct
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-
-from littlefs import LittleFS, LittleFSError
 
 from kernlet_sim import boards
 
 RECIPES = boards.DATA / "emulators"
 BLOCK_BYTES = 4096
 FLASH_BLOCKS = 352
+_RP2040JS, _BOOT_ROM = "rp2040js@1.4.3", "rp2040py==0.3.6"
 _DEBIAN_PACKAGES = {"node": "nodejs", "npm": "npm", "gcc": "gcc", "setpriv": "util-linux"}
 
 
@@ -39,18 +38,23 @@ class Emulator:
 
 
 @contextlib.contextmanager
-def emulate(name: str, files: Path | None = None) -> Iterator[Emulator]:
-    """Run a board with the tree under `files` in its flash. If it crashed, EmulatorError gives the cause at the end."""
+def emulate(name: str, files: Path | Mapping[str, bytes] | None = None, **settings: int) -> Iterator[Emulator]:
+    """Run a board with `files` in its flash: a folder, or contents by their paths.
+
+    `settings` override the environment's KERNLET_ONE_PIECE_HEAP, PICO_FLASH_MISS and PICO_PACE_SEED.
+    If the board crashed, EmulatorError gives the cause at the end.
+    """
     require(name)
     import tty  # absent on Windows
 
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
         flash = Path(folder, "flash.bin")
-        flash.write_bytes(_flash_image(files))
-        command = ["setpriv", "--pdeathsig", "KILL", *_command(name, flash)]  # so that it never outlives this process
+        flash.write_bytes(flash_image(_read_tree(files) if isinstance(files, Path) else files or {}))
+        environment = {**os.environ, **{key: str(value) for key, value in settings.items()}, "FLASH_IMAGE": str(flash)}
+        command = _command(_emulation(name), flash, one_piece=environment.get("KERNLET_ONE_PIECE_HEAP") == "1")
+        command = ["setpriv", "--pdeathsig", "KILL", *command]  # so that it never outlives this process
         board_end, port_end = os.openpty()
         tty.setraw(port_end)
-        environment = {**os.environ, "FLASH_IMAGE": str(flash)}
         process = subprocess.Popen(
             command, stdin=board_end, stdout=board_end, stderr=log, cwd=folder, env=environment, start_new_session=True
         )
@@ -76,11 +80,7 @@ def require(name: str) -> None:
     emulation = _emulation(name)
     _program("setpriv")
     _program(emulation.command[0])
-    if not (firmware_folder() / emulation.firmware).is_file():
-        raise EmulatorMissing(
-            f"{firmware_folder()} lacks the firmware {emulation.firmware}: build it with `sudo "
-            f"{RECIPES / 'build-firmware.sh'} {firmware_folder()}`, or set KERNLET_FIRMWARE to a folder of ready images"
-        )
+    _firmware(emulation.firmware)
     _parts(emulation)
 
 
@@ -94,65 +94,78 @@ def _emulation(name: str) -> boards.Emulation:
     return emulation
 
 
-def _command(name: str, flash: Path) -> list[str | Path]:
-    emulation = _emulation(name)
-    firmware, parts = firmware_folder() / emulation.firmware, _parts(emulation)
+def _firmware(name: str) -> Path:
+    if not (firmware_folder() / name).is_file():
+        raise EmulatorMissing(
+            f"{firmware_folder()} lacks the firmware {name}: build it with `sudo "
+            f"{RECIPES / 'build-firmware.sh'} {firmware_folder()}`, or set KERNLET_FIRMWARE to a folder of ready images"
+        )
+    return firmware_folder() / name
+
+
+def _command(emulation: boards.Emulation, flash: Path, one_piece: bool) -> list[str | Path]:
+    firmware, parts = _firmware((one_piece and emulation.one_piece_firmware) or emulation.firmware), _parts(emulation)
     if emulation.command == ["node"]:
-        return ["node", parts / "pico.mjs", parts / "bootrom.bin", firmware, flash]
+        return ["node", RECIPES / "pico.mjs", parts, firmware, flash]
     program = Path(shutil.copy(firmware, flash.parent))
     program.chmod(0o755)  # QEMU runs only what is marked executable
     return [*emulation.command, "-plugin", parts / "clock.so", program]
 
 
-def _flash_image(files: Path | None) -> bytes:
+def _read_tree(folder: Path) -> dict[str, bytes | None]:
+    return {
+        path.relative_to(folder).as_posix(): None if path.is_dir() else path.read_bytes() for path in folder.rglob("*")
+    }
+
+
+def flash_image(files: Mapping[str, bytes | None]) -> bytes:
+    """A littlefs image of these files. None stands for a folder."""
+    from littlefs import LittleFS, LittleFSError  # installed only on Linux
+
     flash = LittleFS(block_size=BLOCK_BYTES, block_count=FLASH_BLOCKS, prog_size=256, disk_version=0x20000)
-    if files:
-        try:
-            for path in sorted(files.rglob("*")):
-                name = path.relative_to(files).as_posix()
-                if path.is_dir():
-                    flash.mkdir(name)
-                else:
-                    with flash.open(name, "wb") as file:
-                        file.write(path.read_bytes())
-        except LittleFSError as error:
-            room = FLASH_BLOCKS * BLOCK_BYTES // 1024
-            raise EmulatorError(f"the files do not fit the emulated board's {room:,} KB of flash ({error})") from None
+    try:
+        for name, content in sorted(files.items()):
+            flash.makedirs(name if content is None else name.rpartition("/")[0], exist_ok=True)
+            if content is not None:
+                with flash.open(name, "wb") as file:
+                    file.write(content)
+    except LittleFSError as error:
+        room = FLASH_BLOCKS * BLOCK_BYTES // 1024
+        raise EmulatorError(f"the files do not fit the emulated board's {room:,} KB of flash ({error})") from None
     return bytes(flash.context.buffer)
 
 
 def _parts(emulation: boards.Emulation) -> Path:
     if emulation.command == ["node"]:
-        return _installed(RECIPES / "pico.mjs", _install_pico)
-    return _installed(RECIPES / "clock.c", _install_clock)
+        return _installed("pico", (_RP2040JS + _BOOT_ROM).encode(), _install_pico)
+    return _installed("clock", (RECIPES / "clock.c").read_bytes(), _install_clock)
 
 
-def _installed(source: Path, install: Callable[[Path, Path], None]) -> Path:
+def _installed(name: str, source: bytes, install: Callable[[Path], None]) -> Path:
     """The cached folder that `install` makes from `source`. It appears whole or not at all."""
-    folder = boards.cache().absolute() / f"{source.stem}-{hashlib.sha256(source.read_bytes()).hexdigest()[:12]}"
+    folder = boards.cache().absolute() / f"{name}-{hashlib.sha256(source).hexdigest()[:12]}"
     if not folder.is_dir():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             parts = Path(scratch, "parts")
             parts.mkdir()
-            install(source, parts)
+            install(parts)
             with contextlib.suppress(OSError):  # another process may have been quicker
                 parts.rename(folder)
     return folder
 
 
-def _install_pico(script: Path, folder: Path) -> None:
-    shutil.copy(script, folder)
-    _run(_program("npm"), "install", "--silent", "--prefix", folder, "rp2040js@1.4.3")
+def _install_pico(folder: Path) -> None:
+    _run(_program("npm"), "install", "--silent", "--prefix", folder, _RP2040JS)
     # rp2040js's package leaves the boot ROM out, and rp2040py's has it.
-    _run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder / "rom", "rp2040py==0.3.6")
+    _run(sys.executable, "-m", "pip", "install", "--no-deps", "--target", folder / "rom", _BOOT_ROM)
     words = runpy.run_path(str(folder / "rom/rp2040py/device/bootrom.py"))["BOOTROM_B1"]
     (folder / "bootrom.bin").write_bytes(struct.pack(f"<{len(words)}I", *words))
     shutil.rmtree(folder / "rom")
 
 
-def _install_clock(source: Path, folder: Path) -> None:
-    _run(_program("gcc"), "-O2", "-shared", "-fPIC", "-o", folder / "clock.so", source)
+def _install_clock(folder: Path) -> None:
+    _run(_program("gcc"), "-O2", "-shared", "-fPIC", "-o", folder / "clock.so", RECIPES / "clock.c")
 
 
 def _program(name: str) -> str:

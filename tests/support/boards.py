@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import os
-import tempfile
 import textwrap
 from pathlib import Path
 
@@ -12,8 +11,8 @@ from kernlet_sim import boards, emulator
 from kernlet_tools.device import build, modules
 from kernlet_tools.device.connection import BoardError, connect
 
-BOARDS = ("rpi_pico", "rpi_pico2", "esp32", "esp32_c3")
-KERNELS = build.KERNEL_SETS
+BOARDS = ("rpi_pico", "rpi_pico2", "esp32", "esp32_c3")  # one for each instruction set
+KERNELS = ("default", "viper")  # the sets that every board has
 
 
 def unavailable(reason):
@@ -43,25 +42,26 @@ def package(board, kernels="default"):
     return files
 
 
-@contextlib.contextmanager
-def start(board, files=None, kernels="default"):
-    """Yield a running Emulator. `files` maps paths on the board to bytes, text or a Path. kernels=None: no kernlet."""
+def start(board, files=None, kernels="default", **settings):
+    """A context that gives a running Emulator, with the `settings` of `emulator.emulate`.
+
+    `files` maps paths on the board to bytes, text or a Path. kernels=None: no kernlet.
+    """
     require_emulator(board)
-    with tempfile.TemporaryDirectory() as folder:
-        for name, content in {**(package(board, kernels) if kernels else {}), **(files or {})}.items():
-            if isinstance(content, Path):
-                content = content.read_bytes()
-            path = Path(folder, name)
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_bytes(content.encode() if isinstance(content, str) else content)
-        with emulator.emulate(board, Path(folder)) as running:
-            yield running
+    files = {name: _as_bytes(content) for name, content in (files or {}).items()}
+    return emulator.emulate(board, (package(board, kernels) if kernels else {}) | files, **settings)
+
+
+def _as_bytes(content):
+    if isinstance(content, Path):
+        return content.read_bytes()
+    return content.encode() if isinstance(content, str) else content
 
 
 @contextlib.contextmanager
-def session(board, files=None, kernels="default"):
+def session(board, files=None, kernels="default", **settings):
     """Yield a Connection, for several scripts in one start: .run(code), .evaluate(expression), .reset()."""
-    with start(board, files, kernels) as running, connect(running.port) as connection:
+    with start(board, files, kernels, **settings) as running, connect(running.port) as connection:
         try:
             yield connection
         except BoardError as error:
@@ -69,7 +69,7 @@ def session(board, files=None, kernels="default"):
             raise
 
 
-def run_on(board, script, files=None, kernels="default", timeout=300):
+def run_on(board, script, files=None, kernels="default", timeout=300, **settings):
     """What the script prints. An exception on the board raises BoardError, and a crash EmulatorError."""
-    with session(board, files, kernels) as connection:
+    with session(board, files, kernels, **settings) as connection:
         return connection.run(textwrap.dedent(script), timeout)
