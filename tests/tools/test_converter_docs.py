@@ -26,7 +26,7 @@ def test_every_step_is_described_with_its_parameters():
     text = page("steps.md")
     groups = dict(re.findall(r"^\| ([A-Z]+) \| `([^`]+)`", text, re.MULTILINE))
     assert groups == {"WINDOW": WINDOW.strip(), "BROADCAST": BROADCAST.strip()}
-    rows = re.findall(r"^\| `(\w+)` \| `([^`]+)` \|", text.partition("\n## Operators")[2], re.MULTILINE)
+    rows = re.findall(r"^\| `(\w+)` \| `([^`]+)` \|", text, re.MULTILINE)
     listed = {op: [name for word in names.split() for name in groups.get(word, word).split()] for op, names in rows}
     assert listed == operator_fields()
     assert " ".join(float32.WORDS) + "\n" in text and f"`{' '.join(float32.BINARY)}`" in text

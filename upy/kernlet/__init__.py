@@ -5,11 +5,22 @@ import sys
 if sys.implementation.name != "micropython":
     import kernlet_sim.install  # noqa: F401
 
-from kernlet._tensor import Tensor, tensor
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from kernlet._model import Model
+
+
+def _use(name: str) -> "Any":
+    """One of the package's modules, which is loaded on first use."""
+    name = "kernlet." + name
+    if name not in sys.modules:
+        __import__(name)
+    return sys.modules[name]
+
+
+from kernlet._tensor import Tensor, tensor  # noqa: E402
 
 __all__ = ["Model", "Tensor", "load", "tensor"]
 __version__ = "0.1.0"
