@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from kernlet_sim import oracles
-from kernlet_sim.klm.program import Program, Step, Tensor
+from kernlet_sim.klm.chains import is_slide
+from kernlet_sim.klm.program import Chain, Program, Step, Tensor
 
 Hook = Callable[[int, np.ndarray], object]
 _BYTES_AT_ONCE = 1 << 20  # of arenas; a convolution's windows take a hundred times as much
@@ -34,6 +35,7 @@ class Oracle:
         """Raw elements in, and a raw [sample, *shape] array for each output.
 
         `after(index, out)` sees each step's result, for some of the samples at a time. It must copy what it keeps.
+        A chain's steps run whole here, one after another, and leave in the arena what its calls would.
         """
         self._check_count(inputs)
         batches = [_batch(*pair) for pair in zip(self._edges(self.program.inputs), inputs, strict=True)]
@@ -42,7 +44,7 @@ class Oracle:
             raise ValueError(f"the inputs hold different numbers of samples: {[len(batch) for batch in batches]}")
         (count,) = counts
         results = [np.empty((count, *tensor.shape), tensor.dtype) for tensor in self._edges(self.program.outputs)]
-        group = 1 if stream else max(_BYTES_AT_ONCE // self.program.arena, 1)
+        group = 1 if stream else max(_BYTES_AT_ONCE // self._bytes_a_sample(), 1)
         for first in range(0, count, group):
             if first == 0 or not stream:
                 views = self._fresh_tensors(min(group, count - first))
@@ -53,6 +55,9 @@ class Oracle:
                 result[first : first + group] = views[index].reshape(-1, *result.shape[1:])
         return results
 
+    def _bytes_a_sample(self) -> int:
+        return self.program.arena + max((t.nbytes for t in self.program.tensors if t.held is not None), default=0)
+
     def _edges(self, indices: list[int]) -> list[Tensor]:
         return [self.program.tensors[index] for index in indices]
 
@@ -60,26 +65,54 @@ class Oracle:
         if len(inputs) != len(self.program.inputs):
             raise TypeError(f"the model takes {len(self.program.inputs)} inputs, not {len(inputs)}")
 
-    def _fresh_tensors(self, count: int) -> list[np.ndarray]:
-        """Each tensor as [sample, element]. They share arenas as on a board, so a wrong plan shows here too."""
+    def _fresh_tensors(self, count: int) -> dict[int, np.ndarray]:
+        """Each whole tensor as [sample, element]. They share arenas as on a board, so a wrong plan shows here too."""
         arenas = np.zeros((count, self.program.arena + 3 & ~3), np.uint8)
-        views = []
-        for tensor in self.program.tensors:
-            view = arenas[:, tensor.offset : tensor.offset + tensor.nbytes]
-            if tensor.data:
-                view[:] = np.resize(np.frombuffer(tensor.data, np.uint8), tensor.nbytes)
-            views.append(view.view(tensor.dtype))
+        views = {}
+        for index, tensor in enumerate(self.program.tensors):
+            if tensor.room >= tensor.nbytes and (tensor.held is None or index in self.program.inputs):
+                view = arenas[:, tensor.offset : tensor.offset + tensor.nbytes]
+                if tensor.data:
+                    view[:] = np.resize(np.frombuffer(tensor.data, np.uint8), tensor.nbytes)
+                views[index] = view.view(tensor.dtype)
+            elif index in self.program.inputs:
+                views[index] = np.zeros((count, tensor.size), tensor.dtype)
         return views
 
-    def _run(self, views: list[np.ndarray], after: Hook | None) -> None:
+    def _run(self, views: dict[int, np.ndarray], after: Hook | None) -> None:
+        chains = {index: chain for chain in self.program.chains for index in range(chain.first, chain.end)}
         for index in self.program.order():
-            step, (parameters, records) = self.program.steps[index], self._steps[index]
-            out, a, b = (views[step.out if operand is None else operand] for operand in (step.out, step.a, step.b))
+            if index not in chains:
+                self._run_step(index, views, after)
+            elif index == chains[index].first:
+                self._run_chain(chains[index], views, after)
+
+    def _run_chain(self, chain: Chain, views: dict[int, np.ndarray], after: Hook | None) -> None:
+        """On copies of its tensors, since whole ones would overlap. Reading a file checks the calls themselves."""
+        program, count = self.program, len(views[self.program.outputs[0]])
+        steps = program.steps[chain.first : chain.end]
+        owners: dict[int, np.ndarray] = {}
+        apart = {}
+        for index in {index for step in steps for index in (step.out, step.a, step.b) if index is not None}:
+            tensor, (owner, start) = program.tensors[index], program.owner(index)
+            if owner not in owners:
+                fresh = np.zeros((count, program.tensors[owner].nbytes), np.uint8)
+                owners[owner] = views[owner].view(np.uint8).copy() if owner in views else fresh
+            apart[index] = owners[owner][:, start : start + tensor.nbytes].view(tensor.dtype)
+        for index in range(chain.first, chain.end):
+            self._run_step(index, apart, after)
+        for owner in {program.owner(step.out)[0] for step in steps} & views.keys():
+            views[owner].view(np.uint8)[:] = owners[owner]
+
+    def _run_step(self, index: int, views: dict[int, np.ndarray], after: Hook | None) -> None:
+        step, (parameters, records) = self.program.steps[index], self._steps[index]
+        out, a, b = (views[step.out if operand is None else operand] for operand in (step.out, step.a, step.b))
+        if step.op != "read_rows" and not is_slide(step):
             with np.errstate(all="ignore"):
                 result = oracles.table()[step.op](parameters, out, a, b if records is None else records)
                 out[:] = result.reshape(out.shape)
-            if after:
-                after(index, out.reshape(-1, *self.program.tensors[step.out].shape))
+        if after:
+            after(index, out.reshape(-1, *self.program.tensors[step.out].shape))
 
 
 def _parameters(step: Step) -> SimpleNamespace:

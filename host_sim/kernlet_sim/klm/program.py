@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from kernlet import _format, _operators, _writer
 
-from kernlet_sim.klm import packing, validation
+from kernlet_sim.klm import packing, reach, validation
 
 Chunk = tuple[bytes, dict[str, Any], bytes]
 _NOT_JSON = (json.JSONDecodeError, UnicodeDecodeError)
@@ -42,6 +42,7 @@ class Tensor:
     view_of: int | None = None
     state: bool = False
     held: int | None = None  # For a tensor that is never whole, a ROWS chunk: the bytes that it has at `offset`
+    start: int = 0  # For a view of such a tensor: the owner's byte at which it starts
     data: bytes = b""
 
     @property
@@ -78,7 +79,7 @@ class Step:
 
     @property
     def fields(self) -> list[str]:
-        return operator_fields()[self.op]
+        return ["row_bytes"] if self.op == "read_rows" else operator_fields()[self.op]  # which has no kernel
 
     @property
     def named(self) -> dict[str, int]:
@@ -118,6 +119,15 @@ class Chain:
     first: int
     end: int
     calls: list[Call]
+
+
+class Stop(NamedTuple):
+    """A step, or a call of a chain, has just written `size` bytes at `offset`: those of its `out` from `start` on."""
+
+    step: int
+    offset: int
+    size: int
+    start: int = 0
 
 
 @dataclass
@@ -212,6 +222,34 @@ class Program:
             order += [*range(done, loop.first), *list(range(loop.first, loop.end)) * loop.times]
             done = loop.end
         return order + list(range(done, len(self.steps)))
+
+    def stops(self) -> list[Stop]:
+        """Each step as it runs, and in a chain each call."""
+        chains = {index: chain for chain in self.chains for index in range(chain.first, chain.end)}
+        stops = []
+        for index in self.order():
+            if index not in chains:
+                out = self.tensors[self.steps[index].out]
+                stops.append(Stop(index, out.offset, out.nbytes))
+            elif index == chains[index].first:
+                written = [reach.reaches(self, step)["out"] for step in self.steps[index : chains[index].end]]
+                for call in chains[index].calls:
+                    first, end = written[call.step].span(call.first_row, call.end_row)
+                    out, start = self.tensors[self.steps[index + call.step].out], first - written[call.step].low
+                    stops.append(Stop(index + call.step, out.offset + call.out_shift + start, end - first, start))
+        return stops
+
+    def owner(self, index: int) -> tuple[int, int]:
+        """The tensor whose bytes this one names, and the first of them."""
+        tensor = self.tensors[index]
+        if tensor.view_of is None:
+            return index, 0
+        return tensor.view_of, tensor.offset - self.tensors[tensor.view_of].offset + tensor.start
+
+    @property
+    def streams_input(self) -> bool:
+        """Whether invoke() reads the input's rows from a source."""
+        return any(self.tensors[index].held is not None for index in self.inputs)
 
     @property
     def macs(self) -> int:

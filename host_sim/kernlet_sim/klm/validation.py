@@ -1,4 +1,6 @@
-"""Checks a Program whole: its fields, its memory plan and its loops here, and each step's geometry in bounds.py."""
+"""Checks a Program whole: its fields, its memory plan and its loops here, and each step's geometry in bounds.py,
+and each chain's calls in chains.py.
+"""
 
 import math
 from bisect import bisect_left
@@ -7,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from kernlet._tensor import ITEMSIZE
 
-from kernlet_sim.klm import bounds, packing
+from kernlet_sim.klm import bounds, chains, packing
 
 if TYPE_CHECKING:
     from kernlet_sim.klm.program import Loop, Program, Step, Tensor
@@ -41,7 +43,13 @@ def check(program: "Program") -> None:
         turns = _turns(program)
         for index, step in enumerate(program.steps):
             where = f"step {index} ({step.op})"
-            bounds.check_step(program, step, turns.get(index, 0))
+            if step.op != "read_rows":
+                bounds.check_step(program, step, turns.get(index, 0))
+        where = "the plan"
+        _check_rows(program)
+        for chain, needed_later in zip(program.chains, _needed_later(program), strict=True):
+            where = f"the chain from step {chain.first}"
+            chains.check(program, chain, needed_later)
     except Lacking:
         raise
     except ValueError as error:
@@ -79,7 +87,10 @@ def _check_tensor(program: "Program", tensor: "Tensor") -> None:
         raise Lacking("dtype", tensor.dtype)
     _require(len(tensor.shape) <= 8, "there are more than 8 axes")
     _integers("the shape", list(tensor.shape), 1, LARGEST_ARENA)
-    _check_span(program, "its memory", tensor.offset, tensor.nbytes)
+    _integers("the size", [tensor.nbytes], 1, LARGEST_ARENA)
+    _integers("the start", [tensor.start], 0, 0 if tensor.held is None else LARGEST_ARENA)
+    _check_span(program, "its memory", tensor.offset, tensor.room)
+    _require(tensor.held is None or not tensor.data, "it has a value but is never whole")
     _integers("the zero point", [tensor.zero_point], -(1 << 15), 1 << 15)
     _require(tensor.scale is None or 0 < tensor.scale < math.inf, "the scale is not a positive number")
     _require(tensor.nbytes % (len(tensor.data) or 1) == 0, "the data does not fill it")
@@ -89,7 +100,7 @@ def _check_tensor(program: "Program", tensor: "Tensor") -> None:
 
 
 def _span(program: "Program", index: int) -> Span:
-    return program.tensors[index].offset, program.tensors[index].nbytes
+    return program.tensors[index].offset, program.tensors[index].room
 
 
 def _overlap(a: Span, b: Span) -> bool:
@@ -99,14 +110,14 @@ def _overlap(a: Span, b: Span) -> bool:
 def _lasting(program: "Program") -> list[Span]:
     """The inputs and constants, which no step may write, in order."""
     fixed = {i for i, tensor in enumerate(program.tensors) if tensor.data and not tensor.state} | {*program.inputs}
-    spans = sorted(_span(program, index) for index in fixed)
+    spans = sorted(_span(program, index) for index in fixed if program.tensors[index].held is None)
     _require(not any(_overlap(*pair) for pair in pairwise(spans)), "inputs or constants overlap")
     return spans
 
 
 def _check_step(program: "Program", step: "Step", lasting: list[Span]) -> None:
     _require(all(isinstance(text, str) for text in (step.op, step.name, step.packing or "")), "a name is not text")
-    if step.op not in bounds.RULES:
+    if step.op not in bounds.RULES and step.op != "read_rows":
         raise Lacking("operator", step.op)
     if step.packing not in (None, *packing.PACKINGS):
         raise Lacking("packing", step.packing)
@@ -124,6 +135,38 @@ def _check_step(program: "Program", step: "Step", lasting: list[Span]) -> None:
     for written in spare, _span(program, step.out):
         place = bisect_left(lasting, (sum(written), 0))
         _require(not (place and _overlap(written, lasting[place - 1])), "an input or a constant is overwritten")
+
+
+def _check_rows(program: "Program") -> None:
+    """Chains lie apart, and only their calls touch a tensor that is never whole."""
+    spans = sorted((run.first, run.end) for run in (*program.chains, *program.loops))
+    ordered = all(a.end <= b.first for a, b in pairwise(program.chains)) and all(0 <= a < b for a, b in spans)
+    _require(ordered and all(a[1] <= b[0] for a, b in pairwise(spans)), "a chain's steps are missing or not its own")
+    chained = {index for chain in program.chains for index in range(chain.first, chain.end)}
+    outside = [step for index, step in enumerate(program.steps) if index not in chained]
+    for index in {*program.outputs, *(index for step in outside for index in (step.out, step.a, step.b))} - {None}:
+        tensor = program.tensors[index or 0]
+        whole = tensor.held is None or (tensor.view_of is None and tensor.room >= tensor.nbytes)
+        _require(whole, f"tensor {index} is never whole, but is used outside a chain")
+    for index, tensor in enumerate(program.tensors if program.chains else ()):
+        owner, start = program.owner(index)
+        inside = program.tensors[owner].view_of is None and 0 <= start <= program.tensors[owner].nbytes - tensor.nbytes
+        _require(inside and start % 4 == 0, f"tensor {index} lies outside the tensor that it is a view of")
+    reads = [(index, step) for index, step in enumerate(program.steps) if step.op == "read_rows"]
+    streamed = [index for index in program.inputs if program.tensors[index].held is not None]
+    _require([step.out for _, step in reads] == streamed, "a streamed input is not read exactly once")
+    for index, step in reads:
+        fits = step.rows * step.params[0] == program.tensors[step.out].nbytes and not (step.data or step.channels)
+        _require(fits and index in chained, "read_rows does not fill its input, in a chain")
+
+
+def _needed_later(program: "Program") -> list[set[int]]:
+    """For each chain, the tensors that are outputs or are used after it."""
+    last = {program.owner(index)[0]: len(program.steps) for index in program.outputs}
+    for time, step in reversed(list(enumerate(program.steps))):
+        for index in step.out, step.a, step.b:
+            last.setdefault(program.owner(step.out if index is None else index)[0], time)
+    return [{owner for owner, time in last.items() if time >= chain.end} for chain in program.chains]
 
 
 def _turns(program: "Program") -> dict[int, int]:
