@@ -47,12 +47,15 @@ def emulate(name: str, files: Path | Mapping[str, bytes] | None = None, **settin
     require(name)
     import tty  # absent on Windows
 
+    emulation = _emulation(name)
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
         flash = Path(folder, "flash.bin")
         flash.write_bytes(flash_image(_read_tree(files) if isinstance(files, Path) else files or {}))
         environment = {**os.environ, **{key: str(value) for key, value in settings.items()}, "FLASH_IMAGE": str(flash)}
-        command = _command(_emulation(name), flash, one_piece=environment.get("KERNLET_ONE_PIECE_HEAP") == "1")
-        command = ["setpriv", "--pdeathsig", "KILL", *command]  # so that it never outlives this process
+        one_piece = environment.get("KERNLET_ONE_PIECE_HEAP") == "1" and emulation.one_piece_firmware
+        firmware = Path(shutil.copy(_firmware(one_piece or emulation.firmware), folder))
+        firmware.chmod(0o755)  # QEMU runs only what is marked executable
+        command = ["setpriv", "--pdeathsig", "KILL", *_command(emulation), firmware]  # it never outlives this process
         board_end, port_end = os.openpty()
         tty.setraw(port_end)
         process = subprocess.Popen(
@@ -81,7 +84,7 @@ def require(name: str) -> None:
     _program("setpriv")
     _program(emulation.command[0])
     _firmware(emulation.firmware)
-    _parts(emulation)
+    _command(emulation)
 
 
 def firmware_folder() -> Path:
@@ -103,13 +106,12 @@ def _firmware(name: str) -> Path:
     return firmware_folder() / name
 
 
-def _command(emulation: boards.Emulation, flash: Path, one_piece: bool) -> list[str | Path]:
-    firmware, parts = _firmware((one_piece and emulation.one_piece_firmware) or emulation.firmware), _parts(emulation)
+def _command(emulation: boards.Emulation) -> list[str | Path]:
+    """All but the firmware, which comes last."""
     if emulation.command == ["node"]:
-        return ["node", RECIPES / "pico.mjs", parts, firmware, flash]
-    program = Path(shutil.copy(firmware, flash.parent))
-    program.chmod(0o755)  # QEMU runs only what is marked executable
-    return [*emulation.command, "-plugin", parts / "clock.so", program]
+        parts = _installed("pico", (_RP2040JS + _BOOT_ROM).encode(), _install_pico)
+        return ["node", RECIPES / "pico.mjs", parts, _compiled("thumb.c", "thumb.node")]
+    return [*emulation.command, "-plugin", _compiled("clock.c", "clock.so")]
 
 
 def _read_tree(folder: Path) -> dict[str, bytes | None]:
@@ -135,10 +137,12 @@ def flash_image(files: Mapping[str, bytes | None]) -> bytes:
     return bytes(flash.context.buffer)
 
 
-def _parts(emulation: boards.Emulation) -> Path:
-    if emulation.command == ["node"]:
-        return _installed("pico", (_RP2040JS + _BOOT_ROM).encode(), _install_pico)
-    return _installed("clock", (RECIPES / "clock.c").read_bytes(), _install_clock)
+def _compiled(source: str, library: str) -> Path:
+    def install(folder: Path) -> None:
+        options = ("-O2", "-fno-strict-aliasing", "-shared", "-fPIC")
+        _run(_program("gcc"), *options, "-o", folder / library, RECIPES / source)
+
+    return _installed(Path(source).stem, (RECIPES / source).read_bytes(), install) / library
 
 
 def _installed(name: str, source: bytes, install: Callable[[Path], None]) -> Path:
@@ -162,10 +166,6 @@ def _install_pico(folder: Path) -> None:
     words = runpy.run_path(str(folder / "rom/rp2040py/device/bootrom.py"))["BOOTROM_B1"]
     (folder / "bootrom.bin").write_bytes(struct.pack(f"<{len(words)}I", *words))
     shutil.rmtree(folder / "rom")
-
-
-def _install_clock(folder: Path) -> None:
-    _run(_program("gcc"), "-O2", "-shared", "-fPIC", "-o", folder / "clock.so", RECIPES / "clock.c")
 
 
 def _program(name: str) -> str:
