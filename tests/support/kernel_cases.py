@@ -251,6 +251,16 @@ MAKERS = {
 }
 
 
+def dealt(draw, calls, may_reuse):
+    """Each call with its work buffer, one of two, and whether that is as a call on the same rows left it."""
+    last_rows, result = {}, []
+    for call in calls:
+        buffer = draw.among(0, 0, 1)
+        result.append((*call, buffer, int(may_reuse and last_rows.get(buffer) == call[:2]) * draw.among(0, 1, 1)))
+        last_rows[buffer] = call[:2]
+    return result
+
+
 @functools.cache
 def encoded_case(operator, seed, number, maker=None):
     """A case as kernel_runner reads it: a line of JSON, then params, out beforehand, a, b and the expected out."""
@@ -266,6 +276,7 @@ def encoded_case(operator, seed, number, maker=None):
     tiles = draw.cuts(case.channels, 4, 8) if case.channels else [(0, 0)]
     bands = draw.cuts(case.rows)
     calls = [(*band, *tile) for tile in tiles for band in bands]
+    calls = [calls[index] for index in draw.random.permutation(len(calls))]
     if not case.whole:  # Stopping early shows a call that writes more than its share.
         calls = calls[: draw.among(len(calls), len(calls), draw.between(1, len(calls)))]
         done = np.zeros(expected.size, bool).reshape(case.rows, -1, case.channels or 1)
@@ -276,7 +287,7 @@ def encoded_case(operator, seed, number, maker=None):
     parts = [array.tobytes() for array in (np.array([*values.values()], "<i4"), case.out, case.a, case.b, expected)]
     header = {
         "operator": operator,
-        "calls": calls,
+        "calls": dealt(draw, calls, may_reuse=bool(case.channels)),
         "record": case.b.shape[1] if case.channels else 0,
         "in_place": case.in_place,
         "spare_work": draw.among(0, 0, 4 * draw.between(1, 300), 4 * draw.between(300, 4000)),

@@ -4,13 +4,14 @@ import gc
 import json
 from binascii import hexlify
 
-from kernlet._kernels import load, work_size
+from kernlet import _use
+from kernlet._kernels import work_size
 
 import micropython  # isort: skip  # importing kernlet provides it on CPython
 
 GUARD = bytes(range(0xA0, 0xC0))
 RUBBISH = b"\x7f\x80\xff\xc5\x01" * 100
-WORK = bytearray(66000)  # taken before the heap is in pieces
+WORK = memoryview(bytearray(66000))  # taken before the heap is in pieces
 
 
 class Guarded:
@@ -36,28 +37,32 @@ def guarded(content):
 
 def run_case(case, params, start, a, b, expected):
     """What went wrong, or None."""
-    kernel = load(case["operator"])
+    kernel = _use("_kernels." + case["operator"])
     guarded_params, out = guarded(params), guarded(start)
     first = out if case["in_place"] == "a" else guarded(a)
     size = work_size(kernel, guarded_params.view) + case["spare_work"]
-    work = Guarded(size, WORK)
-    for i in range(0, size, len(RUBBISH)):
-        work.view[i : i + len(RUBBISH)] = RUBBISH[: size - i]
+    apart = size + 2 * len(GUARD) + 3 & -4
+    shared = 2 * apart > len(WORK)  # then the two buffers are one, and no call may reuse it
+    works = [Guarded(size, WORK[0 if shared else apart * i :]) for i in (0, 1)]
+    for work in works:
+        for i in range(0, size, len(RUBBISH)):
+            work.view[i : i + len(RUBBISH)] = RUBBISH[: size - i]
     run, record = kernel.run, case["record"]
-    for first_row, end_row, first_channel, end_channel in case["calls"]:
+    for first_row, end_row, first_channel, end_channel, buffer, reuse in case["calls"]:
         given = b[first_channel * record : end_channel * record] if record else b
         second = out if case["in_place"] == "b" else guarded(given)
-        p, o, x, y, w = guarded_params.view, out.view, first.view, second.view, work.view
+        p, o, x, y, w = guarded_params.view, out.view, first.view, second.view, works[buffer].view
+        work_bytes = size if shared else size | reuse
         micropython.heap_lock()
         try:
-            run(p, o, x, y, w, size, first_row, end_row, first_channel, end_channel)
+            run(p, o, x, y, w, work_bytes, first_row, end_row, first_channel, end_channel)
         finally:
             micropython.heap_unlock()
         if second is not out and not second.holds(given):
             return "wrote in or around b"
     if not guarded_params.holds(params) or (first is not out and not first.holds(a)):
         return "wrote in or around params or a"
-    if not work.intact():
+    if not all(work.intact() for work in works):
         return "wrote outside work"
     got = bytes(out.view)
     if not out.intact():

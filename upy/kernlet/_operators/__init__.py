@@ -6,7 +6,7 @@ Running a model needs none of this.
 
 from array import array
 
-from kernlet import _kernels
+from kernlet import _kernels, _use
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ class Step:
 
     def run(self, out: "Any", a: "Any", b: "Any" = b"") -> None:
         """Run on buffers that the caller has checked. `b` is the second operand, or the weight records."""
-        kernel = _kernels.load(self.operator)
+        kernel = _use("_kernels." + self.operator)
         work = bytearray(_kernels.work_size(kernel, self.params))
         kernel.run(self.params, out, a, b, work, len(work), 0, self.rows, 0, self.channels)
 
