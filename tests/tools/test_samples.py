@@ -1,10 +1,14 @@
+import contextlib
 import io
+import json
+import tracemalloc
 import unicodedata
 
 import numpy as np
 import pytest
 from kernlet import Tensor
 from kernlet_tools import samples
+from kernlet_tools.cli import output
 from kernlet_tools.errors import KernletError
 from rich.console import Console
 
@@ -199,6 +203,54 @@ def test_damaged_files_are_named(read, name, message, content):
         read(content, name=name)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("save", [np.save, np.savez, np.savez_compressed])
+def test_no_damaged_byte_gives_a_traceback(read, save):
+    save(file := io.BytesIO(), np.float32(ROWS))
+    whole, refused = file.getvalue(), 0
+    for at in range(len(whole)):
+        for byte in (whole[at] ^ 1, ord("(")):
+            try:
+                read(whole[:at] + bytes([byte]) + whole[at + 1 :], name="s.npz")
+            except KernletError:
+                refused += 1
+    assert refused > 100
+
+
+@pytest.mark.parametrize("shape", ["(99999999999999999999999, 3)", "(-1, 3)", "('a',)", "(2, 3), []: 1"])
+def test_absurd_shapes_are_damage(read, shape):
+    header = f"{{'descr': '<f4', 'fortran_order': False, 'shape': {shape}}}".ljust(117).encode() + b"\n"
+    with pytest.raises(KernletError, match="damaged"):
+        read(b"\x93NUMPY\x01\x00v\x00" + header + bytes(20), name="s.npy")
+
+
+def test_a_large_array_is_quantised_in_pieces(tmp_path):
+    real = np.random.default_rng(0).uniform(-60, 50, (2000, 4096)).astype(np.float32)
+    np.save(tmp_path / "s.npy", real)
+    tracemalloc.start()
+    found = samples.read(tmp_path / "s.npy", [Tensor((1, 4096), "int8", scale=0.5, zero_point=10)])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2 * real.nbytes
+    assert np.abs((found.batches[0][:, 0] - np.float32(10)) * 0.5 - real).max() <= 0.25
+
+
+def test_long_reports_are_written_as_they_are_made():
+    def rows(written):
+        for index in range(2500):
+            yield [f"s[{index}]", index]
+        assert "s[2400]" in written.getvalue()
+
+    with contextlib.redirect_stdout(table := io.StringIO()):
+        output.table(["Sample", ">Value"], rows(table))
+    lines = table.getvalue().splitlines()
+    assert (lines[0].split(), len(lines), lines[-1].split()) == (["Sample", "Value"], 2502, ["s[2499]", "2,499"])
+    with contextlib.redirect_stdout(report := io.StringIO()):
+        output.as_json({"samples": rows(report), "score": {"a": [np.nan]}})
+    expected = {"samples": [[f"s[{index}]", index] for index in range(2500)], "score": {"a": [None]}}
+    assert report.getvalue() == json.dumps(expected, indent=1) + "\n"
+
+
 @pytest.fixture
 def folder(tmp_path):
     for name in ("no/b.csv", "no/old/c.CSV", "yes/a.csv", "yes/._a.csv", "loose.csv", "notes.txt"):
@@ -217,6 +269,17 @@ def test_folders_name_their_samples(folder):
     (folder / "empty").mkdir()
     with pytest.raises(KernletError, match="holds no samples"):
         samples.read(folder / "empty", [FLOAT])
+
+
+def test_links_bring_each_file_once(folder, tmp_path_factory):
+    expected = samples.read(folder, [FLOAT]).names
+    for link, target in {"no/back": "..", "no/old/back": "../..", "no/alias": "../yes", "a.csv": "yes/a.csv"}.items():
+        (folder / link).symlink_to(target)
+    assert samples.read(folder, [FLOAT]).names == expected
+    assert len(samples.read(folder / "no/old", [FLOAT])) == 1
+    linked = tmp_path_factory.mktemp("linked")
+    (linked / "maybe").symlink_to(folder / "yes")
+    assert samples.read(linked, [FLOAT]).labels == ["maybe"]
 
 
 @pytest.mark.parametrize(

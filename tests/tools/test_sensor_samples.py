@@ -1,6 +1,7 @@
 """Sound, pictures and motion from files, and the settings that a model stores for them."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -68,6 +69,14 @@ def test_wav_mistakes_are_named(tmp_path):
             listen(path, frontend)
 
 
+def test_soxr_is_missed_only_for_resampling(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "soxr", None)
+    soundfile.write(tmp_path / "a.wav", sound(999), 16000)
+    assert np.array_equal(frontends.read_pcm(tmp_path / "a.wav"), sound(999))
+    with pytest.raises(KernletError, match="resampling it to 8000 Hz needs the package soxr"):
+        frontends.read_pcm(tmp_path / "a.wav", 8000)
+
+
 def seen_by_a_board(pixels):
     image.Frontend(COLOUR, pixels.shape[1], pixels.shape[0], "rgb888").feed(pixels.tobytes())
     return values(COLOUR)
@@ -94,6 +103,34 @@ def test_sixteen_bit_and_turned_pictures(tmp_path):
     np.save(tmp_path / "pixels.npy", pixels)
     batch = samples.read(tmp_path, [COLOUR], frontend="image").batches[0]
     assert np.array_equal(batch, [seen_by_a_board(pixels)] * 3)
+
+
+def read_pictures(folder, array, shape):
+    np.save(folder / "a.npy", array)
+    return samples.read(folder / "a.npy", [Tensor(shape)], frontend="image,std=255")
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 8, 8), (1, 8, 8, 3), (1, 1, 8, 8)])
+def test_pictures_may_have_their_channels_first(tmp_path, shape):
+    pixels = picture(12, 10)
+    expected = read_pictures(tmp_path, pixels, shape).batches[0]
+    planes = pixels.transpose(2, 0, 1)
+    batch = read_pictures(tmp_path, np.stack([planes, planes]), shape)
+    assert np.array_equal(batch.batches[0], [expected[0]] * 2) and not batch.notes
+    lone = read_pictures(tmp_path, planes, shape)
+    if shape == (1, 1, 8, 8):
+        assert len(lone) == 3 and "was read as three grey pictures" in lone.notes[0]
+    else:
+        assert np.array_equal(lone.batches[0], expected)
+        assert bool(lone.notes) == (shape == (1, 8, 8, 3))
+
+
+def test_other_doubtful_arrays_of_pixels_do_not_pass_in_silence(tmp_path):
+    with pytest.raises(KernletError, match=r"\(8, 8, 4\): expected .* no alpha channel"):
+        read_pictures(tmp_path, np.zeros((8, 8, 4), np.uint8), (1, 8, 8, 3))
+    assert "flat pictures" in read_pictures(tmp_path, np.zeros((5, 64), np.uint8), (1, 8, 8, 1)).notes[0]
+    grey = read_pictures(tmp_path, np.zeros((5, 8, 8), np.uint8), (1, 8, 8, 1))
+    assert (len(grey), grey.notes) == (5, [])
 
 
 def test_picture_mistakes_are_named(tmp_path):

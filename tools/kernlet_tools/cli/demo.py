@@ -32,7 +32,8 @@ def command(target: str, folder: Path | None, as_json: bool) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         model = Path(scratch, "digits.klm")
         model.write_bytes(files["digits.klm"])
-        results, score = run.predict(model, program, given, target)
+        predictions, score = run.predict(model, program, given, target)
+    results = list(predictions)
     assert score
     if as_json:
         return output.as_json({"target": target, "samples": results, "score": score.to_json()})

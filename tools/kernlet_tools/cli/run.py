@@ -1,3 +1,5 @@
+from collections.abc import Callable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -39,7 +41,7 @@ def command(
     if as_json:
         report = {"model": str(model), "target": target, "samples": results}
         return output.as_json(report | {"score": score.to_json() if score else None})
-    _show(results)
+    _show(results, any(given.labels))
     if score:
         output.say()
         output.console().print(score)
@@ -48,42 +50,57 @@ def command(
 def read_samples(
     program: Program, paths: tuple[Path, ...], frontend: str | None = None, truth: Path | None = None
 ) -> samples.Samples:
-    tensors = [program.tensors[index] for index in program.inputs]
-    given = samples.read(paths, tensors, frontend=frontend or program.frontend, truth=truth)
+    given = samples.read(paths, _inputs(program), frontend=_settings(program, frontend), truth=truth)
     for note in given.notes:
         output.warn(note)
     return given
 
 
+def _inputs(program: Program) -> list[Tensor]:
+    return [program.tensors[index] for index in program.inputs]
+
+
+def _settings(program: Program, frontend: str | None) -> dict[str, Any] | None:
+    notes: list[str] = []
+    settings = frontends.for_one_run(frontend, program.frontend, _inputs(program), notes)
+    for note in notes:
+        output.warn(note)
+    return settings
+
+
+def invoke(
+    model: Path, program: Program, batches: list[np.ndarray], target: str, stream: bool = False, **loading: Any
+) -> list[np.ndarray]:
+    """Each output's elements, as [sample, *its shape]."""
+    if target == targets.NUMPY:
+        return Oracle(program).invoke(*batches, stream=stream)
+    with output.working() as progress, targets.start(target, model, program, progress=progress, **loading) as runner:
+        return runner.invoke(*batches, stream=stream)
+
+
 def predict(
     model: Path, program: Program, given: samples.Samples, target: str, stream: bool = False, **loading: Any
-) -> tuple[list[dict[str, Any]], samples.Score | None]:
-    if target == targets.NUMPY:
-        raw = Oracle(program).invoke(*given.batches, stream=stream)
-    else:
-        with (
-            output.working() as progress,
-            targets.start(target, model, program, progress=progress, **loading) as runner,
-        ):
-            raw = runner.invoke(*given.batches, stream=stream)
+) -> tuple[Iterator[dict[str, Any]], samples.Score | None]:
+    """A result for each sample, made only as it is needed, and their score."""
+    raw = invoke(model, program, given.batches, target, stream, **loading)
     real = [_real(program.tensors[index], batch) for index, batch in zip(program.outputs, raw, strict=True)]
-    results: list[dict[str, Any]] = [
-        {"name": name, "truth": label, "outputs": [batch[number].tolist() for batch in real]}
-        for number, (name, label) in enumerate(zip(given.names, given.labels, strict=True))
-    ]
     scores = _class_scores(program, real)
+
+    def result(number: int) -> dict[str, Any]:
+        outputs = [batch[number].tolist() for batch in real]
+        found = {"name": given.names[number], "truth": given.labels[number], "outputs": outputs}
+        if scores is None:
+            return found
+        index = int(scores[number].argmax())
+        label = program.labels[index] if program.labels else index
+        return found | {"index": index, "label": label, "score": float(scores[number, index])}
+
+    results = map(result, range(len(given)))
     if scores is None:
         if any(given.labels):
             output.warn("the model's outputs are not one row of class scores, so no accuracy is given")
         return results, None
-    best = scores.argmax(axis=1).tolist()
-    for result, index, row in zip(results, best, scores, strict=True):
-        result |= {
-            "index": index,
-            "label": program.labels[index] if program.labels else index,
-            "score": float(row[index]),
-        }
-    return results, samples.score(given, best, program.labels or scores.shape[1])
+    return results, samples.score(given, scores.argmax(axis=1).tolist(), program.labels or scores.shape[1])
 
 
 def _real(tensor: Tensor, elements: np.ndarray) -> np.ndarray:
@@ -103,16 +120,17 @@ def _class_scores(program: Program, outputs: list[np.ndarray]) -> np.ndarray | N
     return np.hstack([1 - scores, scores]) if ((scores >= 0) & (scores <= 1)).all() else None
 
 
-def _show(results: list[dict[str, Any]]) -> None:
-    columns = {"Sample": [result["name"] for result in results]}
-    if "label" in results[0]:
-        columns["Prediction"] = [str(result["label"]) for result in results]
-        columns[">Score"] = [f"{result['score']:.3f}" for result in results]
-    if "label" not in results[0] or np.size(results[0]["outputs"][0]) == 1:
-        columns["Output"] = ["; ".join(map(_first_values, result["outputs"])) for result in results]
-    if any(result["truth"] for result in results):
-        columns["Truth"] = [result["truth"] or "" for result in results]
-    output.table(list(columns), zip(*columns.values(), strict=True))
+def _show(results: Iterator[dict[str, Any]], with_truth: bool) -> None:
+    first = next(results)
+    columns: dict[str, Callable[[dict[str, Any]], str]] = {"Sample": lambda result: result["name"]}
+    if "label" in first:
+        columns["Prediction"] = lambda result: str(result["label"])
+        columns[">Score"] = lambda result: f"{result['score']:.3f}"
+    if "label" not in first or np.size(first["outputs"][0]) == 1:
+        columns["Output"] = lambda result: "; ".join(map(_first_values, result["outputs"]))
+    if with_truth:
+        columns["Truth"] = lambda result: result["truth"] or ""
+    output.table(list(columns), ([cell(result) for cell in columns.values()] for result in chain([first], results)))
 
 
 def _first_values(nested: Any, most: int = 8) -> str:

@@ -8,11 +8,13 @@ import numpy as np
 from kernlet import _frontend
 
 from kernlet_tools.errors import KernletError
+from kernlet_tools.frontends.motion import LOG_SETTINGS
 from kernlet_tools.frontends.target import Target
 
 __all__ = ["audio_features", "read_pcm"]
 
 AUDIO = ("micro_speech", "mlperf_kws", "log_mel", "mfcc")
+_KINDS = (*AUDIO, "image", "motion")
 HELP = (
     "How a sensor's values become the input: micro_speech, mlperf_kws, log_mel, mfcc, image or motion, "
     "then any settings, as in image,mean=127.5,std=127.5. Write a list as 1:2:3."
@@ -32,11 +34,28 @@ def parse(frontend: str | dict[str, Any] | None) -> dict[str, Any] | None:
                 raise KernletError(f"--frontend: expected name=value, got {pair!r}. Write a list as 1:2:3")
             values = [_value(item.strip()) for item in text.split(":")]
             frontend[name] = values if len(values) > 1 else values[0]
+    logged = LOG_SETTINGS if frontend.get("kind") == "motion" else ()
     try:
-        _frontend.complete(frontend, (*AUDIO, "image", "motion"))
+        _frontend.complete({name: frontend[name] for name in frontend if name not in logged}, _KINDS)
     except ValueError as error:
-        raise KernletError(str(error)) from error
+        raise KernletError(str(error) + "".join(f", {name}" for name in logged)) from error
     return frontend
+
+
+def for_one_run(
+    frontend: str | None, stored: dict[str, Any] | None, inputs: list[Any], notes: list[str]
+) -> dict[str, Any] | None:
+    """Settings take the place of a model's own, but those that only describe a log are added to them."""
+    settings = parse(frontend or None)
+    if not settings or not stored or settings["kind"] != stored.get("kind"):
+        return settings or stored
+    if len(settings) > 1 and settings.keys() <= {"kind", *LOG_SETTINGS}:
+        return stored | settings
+    complete = check(settings, inputs) or {}
+    lost = [f"{name}={value}" for name, value in stored.items() if name not in settings and value != complete.get(name)]
+    if lost:
+        notes.append(f"--frontend replaces all of the model's settings, and leaves out its {', '.join(lost)}")
+    return settings
 
 
 def _value(text: str) -> Any:
@@ -79,7 +98,6 @@ def audio_features(pcm: np.ndarray, preset: str | dict[str, Any], **settings: An
 def read_pcm(path: str | Path, rate: int = 16000) -> np.ndarray:
     """A WAV file as int16 samples at `rate`, with its channels averaged."""
     import soundfile
-    import soxr
 
     try:
         with open(path, "rb") as file:
@@ -97,5 +115,18 @@ def read_pcm(path: str | Path, rate: int = 16000) -> np.ndarray:
         raise KernletError(f"its samples reach {np.abs(sound).max():g}, and full scale in a float WAV file is 1")
     sound = sound.mean(axis=1)
     if stored_rate != rate:
-        sound = soxr.resample(sound, stored_rate, rate)
+        sound = _resample(sound, stored_rate, rate)
     return np.asarray(np.clip(np.rint(sound * 32768), -32768, 32767), np.int16)
+
+
+def _resample(sound: np.ndarray, stored_rate: int, rate: int) -> np.ndarray:
+    if stored_rate < 1000:
+        raise KernletError(f"it is damaged, or is not sound: its rate is {stored_rate} Hz")
+    try:
+        import soxr
+    except ImportError as error:
+        raise KernletError(
+            f"it is at {stored_rate} Hz, and resampling it to {rate} Hz needs the package soxr, which is missing. "
+            f"Save the sound at {rate} Hz, or run `pip install soxr`, which needs a C++ compiler on Windows on Arm"
+        ) from error
+    return np.asarray(soxr.resample(sound, stored_rate, rate))

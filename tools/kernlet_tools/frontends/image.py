@@ -15,6 +15,7 @@ class Pictures:
         self._target = target
         self._board = lru_cache(16)(lambda *frame: image.Frontend(target.tensor(), *frame, **settings))
         self.settings = self._board(1, 1, "grey").settings
+        self.geometry = image._geometry(target, self.settings["size"])  # Width, height, channels, and whether planar
 
     def resize(self, pixels: np.ndarray) -> np.ndarray:
         """The input for [height, width, 1 or 3] bytes."""
@@ -22,7 +23,7 @@ class Pictures:
             board = self._board(pixels.shape[1], pixels.shape[0], "grey" if pixels.shape[2] == 1 else "rgb888")
         except ValueError as error:
             raise KernletError(str(error)) from error
-        out_width, out_height, channels, planar = image._geometry(self._target, self.settings["size"])
+        out_width, out_height, channels, planar = self.geometry
         left, top, width, height = board._crop
         pixels = pixels[top : top + height, left : left + width]
         if pixels.shape[2] > channels:

@@ -1,10 +1,7 @@
 """Reads .npy and .npz files."""
 
 import math
-import zipfile
-import zlib
 from pathlib import Path
-from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -20,14 +17,15 @@ _LABEL_KEYS = ("labels", "label", "y", "Y", "targets", "target")
 
 def load(path: Path) -> dict[str, np.ndarray]:
     """The arrays in a file, by name."""
-    try:
-        with path.open("rb") as file:
+    with path.open("rb") as file:
+        try:
             found: Any = np.load(file, allow_pickle=False)
             return {"": found} if isinstance(found, np.ndarray) else {key: np.asarray(found[key]) for key in found}
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error, TokenError, MemoryError) as error:
-        raise KernletError(
-            "it is damaged, holds Python objects or is not a NumPy file: write it with numpy.save or numpy.savez"
-        ) from error
+        except Exception as error:  # numpy and zipfile raise a dozen kinds for a bad header
+            raise KernletError(
+                "it is damaged, encrypted, holds Python objects or is not a NumPy file: "
+                "write it with numpy.save or numpy.savez"
+            ) from error
 
 
 def read_arrays(path: Path, reading: Reading) -> Samples:
@@ -97,9 +95,9 @@ def _batch(array: np.ndarray, target: Target, reading: Reading) -> np.ndarray:
     array = array.reshape(-1, *target.shape)
     dtype, scale = target.type.dtype, target.type.scale
     if array.dtype.kind in "bf":
-        return reading.elements(array.astype(np.float64), target)
+        return reading.elements(array, target)
     if array.dtype.name == dtype:
-        return array.astype(dtype)
+        return array.astype(dtype, copy=False)
     if reading.kind:
         sensor = "uint8" if reading.kind == "image" else "int16"
         raise KernletError(
@@ -107,7 +105,7 @@ def _batch(array: np.ndarray, target: Target, reading: Reading) -> np.ndarray:
             "or finished real numbers as float32"
         )
     if array.itemsize > 1 and (scale is None or scale == 1 and not target.type.zero_point):
-        return reading.elements(array.astype(np.float64), target)
+        return reading.elements(array, target)
     raw = "" if scale is None else f"raw values as {dtype}, or "
     raise KernletError(
         f"the array is {array.dtype.name} and the model's input is {dtype}, so its scale is unknown: "

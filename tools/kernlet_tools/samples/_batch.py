@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,13 @@ import numpy as np
 from kernlet_tools import frontends
 from kernlet_tools.errors import KernletError
 from kernlet_tools.frontends.target import Target
+
+_VALUES_AT_ONCE = 1 << 18  # Quantising takes several float64 copies
+_MOST_NOTES = 10
+
+
+class TooShort(KernletError):
+    """A recording holds no whole window. Among others, it is only left out."""
 
 
 @dataclass
@@ -33,6 +41,8 @@ class Samples:
 
     @classmethod
     def join(cls, parts: Sequence["Samples"]) -> "Samples":
+        if len(parts) == 1:
+            return parts[0]
         return cls(
             [name for part in parts for name in part.names],
             [np.concatenate(batches) for batches in zip(*(part.batches for part in parts), strict=True)],
@@ -48,6 +58,8 @@ class Reading:
     settings: dict[str, Any] | None
     notes: list[str] = field(default_factory=list)
     headers: dict[frozenset[str], list[str]] = field(default_factory=dict)  # The order in which columns first came
+    path: Path = Path()  # The file being read
+    rate: float | None = None  # That of the first log with times
     _values: int = 0
     _clipped: int = 0
 
@@ -60,36 +72,56 @@ class Reading:
         """The host's front end for the first input. Only pictures can do without settings."""
         return frontends.build(self.settings or {"kind": "image"}, self.targets[0])
 
+    def note(self, text: str) -> None:
+        self.notes.append(f"{self.path}: {text}")
+
     def elements(self, real: np.ndarray, target: Target) -> np.ndarray:
         """Real numbers as `target` stores them, unless they are clearly on another scale."""
         kind = target.type
-        with np.errstate(over="ignore"):
-            finite = np.isfinite(real.astype(kind.dtype if kind.scale is None else np.float32))
-        if not finite.all():
-            where = tuple(np.argwhere(~finite)[0])
-            raise KernletError(f"sample {where[0]} holds {real[where]}, which the model's input cannot take")
-        elements = kind.elements(real)
+        elements = np.empty(real.shape, kind.dtype)
+        low, high = -np.inf, np.inf
+        if kind.scale is not None:
+            limits = np.iinfo(kind.dtype)
+            low, high = ((limit - kind.zero_point) * kind.scale for limit in (limits.min, limits.max))
+        far = clipped = 0
+        distinct = np.empty(0)
+        step = max(1, _VALUES_AT_ONCE // target.size)
+        for first in range(0, len(real), step):
+            part = real[first : first + step].astype(np.float64)
+            with np.errstate(over="ignore"):
+                finite = np.isfinite(part.astype(kind.dtype if kind.scale is None else np.float32))
+            if not finite.all():
+                where = tuple(np.argwhere(~finite)[0])
+                raise KernletError(
+                    f"sample {first + where[0]} holds {part[where]}, which the model's input cannot take"
+                )
+            elements[first : first + step] = kind.elements(part)
+            beyond = np.maximum(low - part, part - high)
+            far += int(np.sum(beyond > high - low))
+            clipped += int(np.sum(beyond > (kind.scale or 0)))
+            distinct = np.union1d(distinct, part) if len(distinct) <= 16 else distinct
         if kind.scale is None:
             return elements
-        limits = np.iinfo(kind.dtype)
-        low, high = ((limit - kind.zero_point) * kind.scale for limit in (limits.min, limits.max))
-        beyond = np.maximum(low - real, real - high)
         ranges = f"run from {real.min():g} to {real.max():g}, and the model's input from {low:g} to {high:g}"
-        if np.mean(beyond > high - low) > 0.05:
+        if far > 0.05 * real.size:
             raise KernletError(
                 f"its values {ranges}. They are read as real numbers: scale them as in training, "
                 f"or save raw values as {kind.dtype} in a .npy file"
             )
-        if int(elements.max()) - int(elements.min()) <= 2 and len(np.unique(real)) > 16:
+        if int(elements.max()) - int(elements.min()) <= 2 and len(distinct) > 16:
             self.notes.append(f"values {ranges}, which hardly tells them apart: are they scaled as in training?")
         self._values += real.size
-        self._clipped += int(np.sum(beyond > kind.scale))
+        self._clipped += clipped
         return elements
 
     def finish(self) -> list[str]:
         if self._clipped > self._values / 100:
-            self.notes.append(
+            self.notes.insert(
+                0,
                 f"{self._clipped / self._values:.0%} of the values lie outside the input's range and were clipped: "
-                "are they real numbers, scaled as in training?"
+                "are they real numbers, scaled as in training?",
             )
-        return list(dict.fromkeys(self.notes))[:10]
+        notes = list(dict.fromkeys(self.notes))
+        if len(notes) > _MOST_NOTES:
+            notes[_MOST_NOTES:] = [f"and {len(notes) - _MOST_NOTES} more: give fewer files at a time to see them"]
+        return notes

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps
 
 from kernlet_tools import frontends
 from kernlet_tools.errors import KernletError
@@ -25,16 +25,18 @@ def read_wav(path: Path, reading: Reading) -> Samples:
 def read_image(path: Path, reading: Reading) -> Samples:
     if reading.kind not in (None, "image"):
         raise KernletError(f"it is a picture, but the model's front end is {reading.kind}")
-    return Samples.numbered([reading.frontend.resize(_pixels(path))[None]])
+    return Samples.numbered([reading.frontend.resize(read_pixels(path))[None]])
 
 
-def _pixels(path: Path) -> np.ndarray:
+def read_pixels(path: Path) -> np.ndarray:
     """[height, width, 1 or 3] bytes, the right way up."""
-    try:
-        with Image.open(path) as stored:
-            image = ImageOps.exif_transpose(stored)
-    except (UnidentifiedImageError, Image.DecompressionBombError, SyntaxError, ValueError) as error:
-        raise KernletError(f"it is not a picture that can be read ({error})") from error
+    with path.open("rb") as file:
+        try:
+            image = ImageOps.exif_transpose(Image.open(file))
+        except Image.UnidentifiedImageError as error:
+            raise KernletError("it is not a picture that can be read") from error
+        except Exception as error:  # Each of Pillow's decoders has its own
+            raise KernletError(f"it is not a picture that can be read ({error})") from error
     if image.mode.startswith("I;16"):  # Pillow's own conversion would clip these
         return np.rint(np.asarray(image) / 257).astype(np.uint8)[..., None]
     if image.has_transparency_data:
@@ -51,10 +53,7 @@ def from_array(array: np.ndarray, reading: Reading) -> np.ndarray | None:
     """The batch for an array of the sensor's own type, or None for any other."""
     dtype = array.dtype.name
     if reading.kind == "image" and dtype == "uint8":
-        pictures = array if array.ndim > 2 and array.shape[-1] in (1, 3) else array[..., None]
-        if pictures.ndim not in (3, 4):
-            raise KernletError(f"the array's shape is {array.shape}: expected [pictures,] height, width[, 1 or 3]")
-        return np.stack([reading.frontend.resize(pixels) for pixels in pictures.reshape(-1, *pictures.shape[-3:])])
+        return np.stack([reading.frontend.resize(pixels) for pixels in _pictures(array, reading)])
     if reading.kind in frontends.AUDIO and dtype == "int16":
         if array.ndim not in (1, 2) or array.shape[-1] < reading.frontend.settings["window"]:
             raise KernletError(f"int16 is read as sound, but its shape is {array.shape}: expected [clips,] samples")
@@ -68,12 +67,27 @@ def from_array(array: np.ndarray, reading: Reading) -> np.ndarray | None:
     return None
 
 
-def counts(values: np.ndarray) -> np.ndarray:
-    """A table's numbers as a motion sensor gives them."""
-    wrong = (values != np.rint(values)) | (values < -32768) | (values > 32767)
-    if wrong.any():
-        raise KernletError(
-            f"it holds {values[wrong][0]:g}, but the motion front end takes the sensor's own int16 counts: "
-            "multiply by the sensor's counts for each unit, and round"
-        )
-    return values.astype(np.int16)
+def _pictures(array: np.ndarray, reading: Reading) -> np.ndarray:
+    """[picture, height, width, 1 or 3] from an array with its channels last, first or left out."""
+    width, height, channels, planar = reading.frontend.geometry
+    shape = array.shape
+    if (
+        array.ndim == 4
+        and shape[1] in (1, 3)
+        and (shape[3] not in (1, 3) or planar and shape[1:] == (channels, height, width))
+    ):
+        return np.moveaxis(array, 1, 3)
+    if array.ndim in (3, 4) and shape[-1] in (1, 3):
+        return array.reshape(-1, *shape[-3:])
+    expected = "[pictures,] height, width[, 1 or 3]"
+    if array.ndim not in (2, 3) or shape[-1] in (2, 4) and shape[-1] != width:
+        raise KernletError(f"the array's shape is {shape}: expected {expected}, with no alpha channel")
+    if array.ndim == 3 and shape[0] == 3:
+        if not (planar and channels == 3):
+            taken = "one colour picture with its channels first" if channels == 3 else "three grey pictures"
+            reading.note(f"the array's shape, {shape}, was read as {taken}. Save it as {expected} to leave no doubt")
+        if channels == 3:
+            return np.moveaxis(array, 0, 2)[None]
+    if array.ndim == 2 and shape[1] == width * height * channels:
+        reading.note(f"the array's shape, {shape}, was read as one grey picture. Save flat pictures as {expected}")
+    return array.reshape(-1, *shape[-2:], 1)

@@ -30,7 +30,7 @@ def _from_array(path: Path, count: int) -> list[str | None]:
 
 
 def _from_text(path: Path, names: list[str]) -> list[str | None]:
-    rows, _ = _table.read_rows(path)
+    rows, _, _ = _table.read_rows(path)
     if all(len(cells) == 1 for _, cells in rows):
         headed = rows[0][1][0].lower() in _table.LABEL_COLUMNS
         return [cells[0] for _, cells in rows[headed:]]

@@ -1,0 +1,107 @@
+"""What a log's times say: the rate of its readings, and where some are missing."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+TOLERANCE = 0.05  # Sensors' own clocks are a few percent off, and some offer 104 Hz for 100
+
+_UNITS = {  # The words for a unit of time, and its length in seconds
+    "s|secs?|seconds?": 1.0,
+    "ms|msecs?|millis|milliseconds?": 1e-3,
+    "[uµμ]s|usecs?|micros|microseconds?": 1e-6,
+    "ns|nanos|nanoseconds?": 1e-9,
+}
+_TIME_WORDS = "|".join(["t|ts|.*time.*|.*stamp|ticks?|elapsed|epoch|clock|date|zeit.*|temps|tiempo|tempo", *_UNITS])
+_TIME_OF_DAY = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
+_USUAL_RATE = 100  # Hz, to choose a unit by where nothing else does
+
+
+@dataclass(frozen=True)
+class Clock:
+    """A column of times."""
+
+    ticks: np.ndarray
+    unit: float | None  # The seconds in a tick, if the column says so
+    named: bool  # Whether its name or its form shows it to hold times
+
+    @classmethod
+    def read(cls, name: str, cells: Sequence[str]) -> "Clock | None":
+        """None unless the cells are times that run one way, apart from a few restarts."""
+        words = re.findall(r"[^\W\d_]+", name)
+        named = any(re.fullmatch(_TIME_WORDS, word) for word in words[:1]) or bool({"time", "timestamp"} & set(words))
+        unit = next((_UNITS[each] for word in words for each in _UNITS if named and re.fullmatch(each, word)), None)
+        try:
+            ticks = np.array([float(cell.replace(",", ".")) for cell in cells])
+        except ValueError:
+            times = [_TIME_OF_DAY.search(cell) for cell in cells]
+            if not all(times):
+                return None
+            parts = np.array([[float(part.replace(",", ".")) for part in time.groups("0")] for time in times if time])
+            ticks, unit, named = np.unwrap(parts @ [3600, 60, 1], period=86400), 1.0, True
+        if not np.isfinite(ticks).all():
+            return None
+        steps = np.diff(ticks)
+        rarer, usual = sorted((np.sum(steps > 0), np.sum(steps < 0)))
+        if not usual or rarer > usual / 10 or not named and np.mean(steps > 0) < 0.9:
+            return None
+        return cls(ticks - ticks[0], unit, named)
+
+    @property
+    def counts(self) -> bool:
+        """Whether it may just number the rows, which shows gaps but no rate."""
+        return self.unit is None and bool(np.mean(np.diff(self.ticks) == 1) >= 0.9)
+
+    @property
+    def falls(self) -> bool:
+        return bool(np.sign(np.diff(self.ticks)).sum() < 0)
+
+    def measure(self, expected: float | None = None) -> "Timing":
+        """`expected` is the rate in Hz that the readings should have."""
+        steps = np.diff(self.ticks)
+        # Readings may be stamped in bursts or by a coarse clock, so a long step is no gap if such steps recur.
+        forward = steps[steps > 0]
+        blocks = np.array_split(forward, min(len(forward), max(5, len(forward) // 256)))
+        longest = float(np.median([block.max() for block in blocks]))
+        first, last = np.flatnonzero(steps > longest / 2)[[0, -1]]  # A part of a burst would bias the mean
+        period = _mean_step(steps[first + 1 : last + 1], 1.5 * longest) or longest
+        unit = self.unit or min(
+            _UNITS.values(), key=lambda unit: abs(math.log(period * unit * (expected or _USUAL_RATE)))
+        )
+        usual = float(np.median(steps))
+        if self.counts or expected and agree(usual * unit * expected, 1):
+            longest, period = usual, _mean_step(steps[steps > usual / 2], 1.5 * usual)
+            period = period if agree(period, usual) else usual
+
+        missing = np.where(steps < 0, np.inf, 0)
+        starts = [0, *np.flatnonzero(steps < 0) + 1, len(self.ticks)]
+        for start, end in zip(starts, starts[1:], strict=False):
+            missing[start : end - 1] = _missing(self.ticks[start:end] / period, max(16, math.ceil(longest / period)))
+        return Timing(None if self.counts else 1 / (period * unit), missing)
+
+
+@dataclass(frozen=True)
+class Timing:
+    rate: float | None  # In Hz
+    missing: np.ndarray  # The readings lost after each row but the last. Infinite where time goes back.
+
+
+def agree(rate: float, expected: float) -> bool:
+    return abs(rate - expected) <= TOLERANCE * expected
+
+
+def _mean_step(steps: np.ndarray, most: float) -> float:
+    usual = steps[(steps >= 0) & (steps <= most)]
+    return float(usual.mean()) if len(usual) else 0
+
+
+def _missing(periods: np.ndarray, reach: int) -> np.ndarray:
+    """A reading that is only late is followed by some that catch up. After a lost one, all are late."""
+    lateness = np.pad(periods - np.arange(len(periods)), reach - 1, mode="edge")
+    nearby = sliding_window_view(lateness, reach)
+    jumps = nearby[reach:].min(axis=1) - nearby[:-reach].max(axis=1)
+    return np.where(jumps > 0.6, np.rint(np.diff(periods) - 1), 0)
