@@ -5,18 +5,19 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { SP = 13, LR, PC, APSR, WORDS_OF_A_CORE };
+enum { SP = 13, LR, PC, APSR, PRIMASK, PENDING, WORDS_OF_A_CORE };
 enum { ROM_BYTES = 16 << 10, FLASH = 0x10000000, FLASH_BYTES = 16 << 20, SRAM = 0x20000000, SRAM_BYTES = 264 << 10 };
 #define CPUID 0xd0000000
+#define SPINLOCKS 0xd0000100
 #define INLINE static inline __attribute__((always_inline))
 
 // What thumb.mjs shares. Times are in cycles, and `due` is when a core's next instruction starts.
-static struct { double due[2], now, limit, stalled, flash_miss, traps[2]; } *shared;
+static struct { double due[2], now, limit, stalled, spinlocks, flash_miss, traps[2]; } *shared;
 static uint32_t *registers, *cache_lines;
 static uint8_t *rom, *sram, *flash;
 
-typedef struct { uint32_t r[16], number; bool n, z, c, v; } Core;
-static uint32_t stalled, flash_miss, traps[2];
+typedef struct { uint32_t r[WORDS_OF_A_CORE], number; bool n, z, c, v; } Core;
+static uint32_t stalled, spinlocks, flash_miss, traps[2];
 
 // The flash cache, as in pico.mjs.
 static void touch_flash(uint32_t address) {
@@ -63,9 +64,22 @@ INLINE uint32_t right(Core *core, int64_t x, uint32_t by) {  // x comes extended
 }
 
 // From here on, each function gives an instruction's cycles, or 0 if it left the instruction undone.
+static uint32_t spinlock(uint32_t address, uint32_t size) {
+    return size == 4 && address % 4 == 0 && address - SPINLOCKS < 128 ? 1u << (address - SPINLOCKS) / 4 : 0;
+}
+
+// The firmware asks which core it is on, and takes a spinlock, in every allocation.
+static int load_sio(Core *core, uint32_t *to, uint32_t address, uint32_t size) {
+    uint32_t lock = spinlock(address, size);
+    if (!lock && address != CPUID) return 0;
+    *to = lock ? lock & ~spinlocks : core->number;
+    spinlocks |= lock;
+    return 1;
+}
+
 INLINE int load(Core *core, uint32_t *to, uint32_t address, uint32_t size, bool is_signed) {
     uint8_t *from = readable(address, size, 1);
-    if (!from) return address == CPUID && size == 4 ? *to = core->number, 1 : 0;
+    if (!from) return load_sio(core, to, address, size);
     uint32_t value = 0, spare = 32 - 8 * size;
     memcpy(&value, from, size);
     *to = is_signed ? (uint32_t)((int32_t)(value << spare) >> spare) : value;
@@ -74,7 +88,9 @@ INLINE int load(Core *core, uint32_t *to, uint32_t address, uint32_t size, bool 
 
 INLINE int store(uint32_t value, uint32_t address, uint32_t size) {
     uint8_t *to = writable(address, size, 1);
-    return to ? memcpy(to, &value, size), 2 : 0;
+    if (to) return memcpy(to, &value, size), 2;
+    spinlocks &= ~spinlock(address, size);
+    return spinlock(address, size) != 0;
 }
 
 INLINE int count(uint32_t list) {
@@ -136,7 +152,7 @@ INLINE int execute(Core *core, uint32_t op, uint32_t *next) {
     ALU(14): return D = flags(core, D & ~N), 1;
     ALU(15): return D = flags(core, ~N), 1;
 #define HIGH uint32_t d = (op >> 4 & 8) | (op & 7), m = op >> 3 & 15; if (m == PC) return 0
-    OP(0x4400, 2): { HIGH; return d == PC ? 0 : (r[d] = (r[d] + r[m]) & (d == SP ? ~3u : ~0u), 1); }
+    OP(0x4400, 2): { HIGH; return d == PC ? jump(next, (*next + 2 + r[m]) & ~1, 2) : (r[d] = (r[d] + r[m]) & (d == SP ? ~3u : ~0u), 1); }
     OP(0x4500, 2): { HIGH; return d == PC ? 0 : (add(core, r[d], ~r[m], 1), 1); }
     OP(0x4600, 2): { HIGH; return d == PC ? jump(next, r[m] & ~1, 2) : (r[d] = r[m] & (d == SP ? ~3u : ~0u), 1); }
     OP(0x4700, 2): {  // bx and blx
@@ -170,6 +186,7 @@ INLINE int execute(Core *core, uint32_t op, uint32_t *next) {
     OP(0xb240, 0): return D = (int8_t)N, 1;
     OP(0xb280, 0): return D = (uint16_t)N, 1;
     OP(0xb2c0, 0): return D = (uint8_t)N, 1;
+    OP(0xb640, 0): return op == 0xb672 ? r[PRIMASK] = 1 : 0;
     OP(0xba00, 0): return D = __builtin_bswap32(N), 1;
     OP(0xb400, 3): {  // push, for which rp2040js counts no cycle for lr
         uint32_t list = IMM8 | (op & 256) << (LR - 8), words = count(list), end = r[SP] - 4 * words;
@@ -191,9 +208,11 @@ INLINE int execute(Core *core, uint32_t op, uint32_t *next) {
     BRANCH(10, core->n == core->v); BRANCH(11, core->n != core->v);
     BRANCH(12, core->n == core->v && !core->z); BRANCH(13, core->n != core->v || core->z);
     OP(0xe000, 5): return jump(next, *next + 2 + ((int32_t)(op << 21) >> 20), 2);
-    OP(0xf000, 5): {  // dmb and bl
+    OP(0xf000, 5): {  // dmb, mrs and msr of PRIMASK, and bl
         uint16_t *second = (uint16_t *)readable(*next & ~1, 2, 1), low = second ? *second : 0;
         if (op == 0xf3bf && low >> 4 == 0x8f5) return jump(next, *next + 2, 3);
+        if (op == 0xf3ef && (low & 0xf8ff) == 0x8010) return r[low >> 8 & 7] = r[PRIMASK], jump(next, *next + 2, 3);
+        if (op >> 3 == 0xf380 >> 3 && low == 0x8810 && !r[PENDING]) return r[PRIMASK] = D & 1, jump(next, *next + 2, 3);
         if ((low & 0xd000) != 0xd000) return 0;
         uint32_t sign = op >> 10 & 1;
         uint32_t offset = -sign << 24 | (1 ^ sign ^ (low >> 13 & 1)) << 23 | (1 ^ sign ^ (low >> 11 & 1)) << 22;
@@ -214,7 +233,7 @@ static void *run(void *env, void *call) {
         memcpy(cores[i].r, r, sizeof cores[i].r);
         due[i] = shared->due[i], traps[i] = shared->traps[i];
     }
-    flash_miss = shared->flash_miss, stalled = 0;
+    flash_miss = shared->flash_miss, spinlocks = shared->spinlocks, stalled = 0;
     for (int cycles = 1; cycles;) {
         int i = due[1] < due[0];
         Core *core = cores + i;
@@ -236,7 +255,7 @@ static void *run(void *env, void *call) {
         registers[WORDS_OF_A_CORE * i + APSR] = (uint32_t)(core->n << 3 | core->z << 2 | core->c << 1 | core->v) << 28;
         shared->due[i] = due[i];
     }
-    shared->now = now, shared->stalled = stalled;
+    shared->now = now, shared->stalled = stalled, shared->spinlocks = spinlocks;
     return NULL;
 }
 

@@ -1,15 +1,16 @@
 // Lets thumb.c run rp2040js's cores, on the same registers and memory.
 import { createRequire } from 'module';
 
-const [APSR, WORDS_OF_A_CORE] = [16, 17];
-const [NOW, LIMIT, STALLED] = [2, 3, 4];
+const [APSR, PRIMASK, PENDING, WORDS_OF_A_CORE] = [16, 17, 18, 19];
+const [NOW, LIMIT, STALLED, SPINLOCKS] = [2, 3, 4, 5];
 const NEVER = 2 ** 53;
 
 export class Thumb {
   // `traps` are two addresses in the boot ROM before which it always stops.
   constructor(addon, mcu, cacheLines, flashMiss, traps) {
     this.addon = createRequire(import.meta.url)(addon);
-    this.shared = Float64Array.of(0, 0, 0, 0, 0, flashMiss, ...traps);
+    this.sio = mcu.sio;
+    this.shared = Float64Array.of(0, 0, 0, 0, 0, 0, flashMiss, ...traps);
     this.registers = new Uint32Array(2 * WORDS_OF_A_CORE);
     this.addon.share(this.shared, this.registers, cacheLines, mcu.bootrom, mcu.sram, mcu.flash);
   }
@@ -21,22 +22,35 @@ export class Thumb {
 
   // Runs from the cycle `now` to `limit` at most, and moves each cpu's `due`. Gives the start of the last instruction.
   run(cpus, now, limit) {
-    const { shared, registers } = this;
-    for (const { number, core, due, off } of cpus) {
-      const awake = !off && !core.waiting;
-      if (awake && core.interruptsUpdated) limit = Math.min(limit, due);
-      shared[number] = awake ? due : NEVER;
-      registers[number * WORDS_OF_A_CORE + APSR] = core.APSR;
-    }
+    const { shared } = this;
     shared[NOW] = now;
-    shared[LIMIT] = limit;
+    shared[LIMIT] = Math.min(limit, this.lend(cpus[0]), this.lend(cpus[1]));
+    shared[SPINLOCKS] = this.sio.spinLock >>> 0;
     this.addon.run();
-    for (const cpu of cpus) {
-      if (shared[cpu.number] === NEVER) continue;
-      cpu.due = shared[cpu.number];
-      cpu.core.APSR = registers[cpu.number * WORDS_OF_A_CORE + APSR];
-    }
+    this.sio.spinLock = shared[SPINLOCKS] | 0;
+    this.takeBack(cpus[0]);
+    this.takeBack(cpus[1]);
     return shared[NOW];
+  }
+
+  // Gives the cycle at which rp2040js must look at the core's interrupts.
+  lend({ number, core, due, off }) {
+    this.shared[number] = off || core.waiting ? NEVER : due;
+    if (off || core.waiting) return NEVER;
+    const at = number * WORDS_OF_A_CORE;
+    const exception = core.pendingNMI || core.pendingPendSV || core.pendingSVCall || core.pendingSystick;
+    this.registers[at + APSR] = core.APSR;
+    this.registers[at + PRIMASK] = core.PM ? 1 : 0;
+    this.registers[at + PENDING] = exception ? 1 : core.pendingInterrupts & core.enabledInterrupts;
+    return core.interruptsUpdated ? due : NEVER;
+  }
+
+  takeBack(cpu) {
+    if (this.shared[cpu.number] === NEVER) return;
+    const at = cpu.number * WORDS_OF_A_CORE;
+    cpu.due = this.shared[cpu.number];
+    cpu.core.APSR = this.registers[at + APSR];
+    cpu.core.PM = this.registers[at + PRIMASK] === 1;
   }
 
   // The cycles that it waited for flash to fetch the instruction that it left undone.

@@ -10,7 +10,7 @@ const [FLASH, SRAM, SRAM_BYTES, CODE] = [0x10000000, 0x20000000, 264 * 1024, 0x1
 let seed = 1;
 const word = () => ((seed ^= seed << 13), (seed ^= seed >>> 17), (seed ^= seed << 5) >>> 0);
 const pick = (...choices) => choices[word() % choices.length];
-const base = () => pick(SRAM, SRAM, SRAM + SRAM_BYTES - 32, FLASH, 0, 0xd0000000, 0x40054000) + (word() & pick(60, 63, 0));
+const base = () => pick(SRAM, SRAM, SRAM + SRAM_BYTES - 32, FLASH, 0, 0xd0000000, 0xd0000100, 0x40054000) + (word() & pick(60, 63, 0));
 const value = () => pick(word(), base(), base(), word() % 40, 0, 0x7fffffff, 0x80000000, 0xffffffff, 0xfffffff9);
 
 const [fast, plain] = [new RP2040(), new RP2040()];
@@ -27,7 +27,7 @@ for (const [name, mask] of [['readUint16', 1], ['writeUint16', 1], ['writeUint32
 }
 const thumb = new Thumb(addon, fast, new Int32Array(2048), 0, [0x1000, 0x1002]);
 thumb.adopt(0, fast.core);
-const state = (mcu) => `${mcu.core.registers} ${mcu.core.APSR}`;
+const state = (mcu) => `${mcu.core.registers} ${mcu.core.APSR} ${mcu.core.PM} ${mcu.sio.spinLock}`;
 const same = (a, b) => Buffer.compare(a, b) === 0;
 
 const wrong = [];
@@ -37,10 +37,11 @@ for (let turn = 0; turn < 4 * 65536 && wrong.length < 10; turn++) {
   const registers = Uint32Array.from({ length: 16 }, value);
   registers[13] = base() & ~3;
   registers[15] = CODE + (word() & 3);
-  const [apsr, second] = [word(), pick(word(), 0x8f5f)];
+  const [bits, second] = [word(), pick(word(), word(), 0x8f5f, 0x8810, 0x8010 | (word() & 0xf00))];
   for (const mcu of [fast, plain]) {
     mcu.core.registers.set(registers);
-    mcu.core.APSR = apsr;
+    Object.assign(mcu.core, { APSR: bits, PM: Boolean(bits & 1), interruptsUpdated: false });
+    mcu.sio.spinLock = bits | 0;
     mcu.flash16.set([opcode, second], (registers[15] - FLASH) >> 1);
   }
   const cpus = [{ number: 0, core: fast.core, due: 0 }, { number: 1, core: fast.core, off: true }];
