@@ -123,9 +123,11 @@ def test_another_rate_is_resampled_without_aliasing(read, rate):
 
     time = np.arange(int(rate)) / rate
     whine = 4000 * np.sin(2 * np.pi * 130 * time)[:, None] * (rate > 260)
-    found = read(log("time,x,y,z", np.rint(time * 1000), np.rint(swing(time) + whine)))
-    assert np.abs(found.readings - swing(np.arange(96) / 100))[8:-8].max() < 160
-    assert len(found.notes) == 1 and "the model takes 100 Hz, so it was resampled" in found.notes[0]
+    # Whole milliseconds blur the rate by a thousandth, and the swing moves 300 counts in a millisecond.
+    for ticks, error in ((10**6, 80), (1000, 380)):
+        found = read(log("time,x,y,z", np.rint(time * ticks), np.rint(swing(time) + whine)))
+        assert np.abs(found.readings - swing(np.arange(96) / 100))[8:-8].max() < error
+        assert len(found.notes) == 1 and "the model takes 100 Hz, so it was resampled" in found.notes[0]
 
 
 @pytest.mark.parametrize(
