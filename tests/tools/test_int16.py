@@ -8,7 +8,8 @@ from kernlet_sim.oracle import Oracle
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import Graph, Type
 from kernlet_tools.lowering import lower
-from kernlet_tools.operations import UNARY
+from kernlet_tools.operations import OPERATIONS
+from kernlet_tools.operations.functions import Function
 
 from tests.support.graphs import RandomGraph, converted, run_converted, samples
 from tests.support.tflite_writer import Model, run_tflite_micro
@@ -100,12 +101,12 @@ def test_between_8_and_16_bits(tmp_path):
     assert_exact(model.to_bytes(wide, narrow), [np.arange(256).astype(np.int8).reshape(1, 1, 256)], tmp_path)
 
 
-@pytest.mark.parametrize("op", UNARY)
+@pytest.mark.parametrize("op", [name for name, each in OPERATIONS.items() if isinstance(each, Function)])
 def test_functions_are_near_their_real_values(op):
     attributes = {"clamp": {"clamp": (-1.0, 3.0)}, "leaky_relu": {"alpha": -0.3}}.get(op, {})
     source, graph = Type("int16", 2.0**-13), Graph()
     inputs = EVERY_VALUE[2:] | 1 if op in ("log", "sqrt", "rsqrt") else EVERY_VALUE
-    expected = UNARY[op][0](source.real(inputs).astype(float), **UNARY[op][1] | attributes)
+    expected = OPERATIONS[op].evaluate(source.real(inputs).astype(float), **OPERATIONS[op].defaults | attributes)
     result = Type("int16", float(np.float32(np.abs(expected).max() / 32000)))
     graph.outputs = [graph.add(op, graph.input(inputs.shape[1:], source), type=result, **attributes)]
     (got,) = Oracle(lower(graph)[0]).invoke(inputs)

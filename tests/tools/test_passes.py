@@ -6,6 +6,7 @@ from kernlet_sim.klm import validation
 from kernlet_sim.oracle import Oracle
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import FLOAT, Graph, Type, constant
+from kernlet_tools.graph.evaluate import evaluate
 from kernlet_tools.lowering import lower
 from kernlet_tools.passes import bands, channels, cuts, simplify
 
@@ -26,7 +27,7 @@ def lowered(graph):
 def simplified_steps(graph, *outputs):
     graph.outputs = list(outputs)
     batch = RANDOM.uniform(-2, 2, (4, *graph.inputs[0].shape)).astype(np.float32)
-    before = Oracle(lowered(graph)).invoke(batch)
+    before = zip(*(evaluate(graph, sample) for sample in batch), strict=True)
     simplify(graph)
     program = lowered(graph)
     for got, expected in zip(Oracle(program).invoke(batch), before, strict=True):

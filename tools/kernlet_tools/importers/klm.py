@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -14,8 +15,9 @@ from kernlet_sim.klm.program import Program, Step
 from kernlet_tools import limits
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import FLOAT, Graph, Type, Value, constant, variable
-from kernlet_tools.lowering import lower
-from kernlet_tools.operations import BINARY, Shape
+from kernlet_tools.operations import OPERATIONS, Shape
+from kernlet_tools.operations.elementwise import SELECT, Binary
+from kernlet_tools.operations.functions import GELU
 
 _ATTRIBUTES = {"clamp": ["clamp"], "leaky_relu": ["alpha"], "elu": ["alpha"], "hard_sigmoid": ["alpha", "beta"]}
 
@@ -56,8 +58,11 @@ class _Lifter:
         self._variables: dict[int, Value] = {}
         self._turn: list[Value] = []
         self._writers: dict[int, list[Step]] = {}
+        self.before = {id(step): before for before, step in pairwise(program.steps)}
+        self._tests = {id(self.before.get(id(step))) for step in program.steps if _is_select(step)}
         for step in program.steps:
-            self._writers.setdefault(self._owner(step.out)[0], []).append(step)
+            if id(step) not in self._tests:
+                self._writers.setdefault(self._owner(step.out)[0], []).append(step)
 
     def lift(self) -> Graph:
         program, graph = self._program, self.graph
@@ -74,7 +79,8 @@ class _Lifter:
         for index, step in enumerate(program.steps):
             if index in starts:
                 self._turn = [graph.add("loop", type=Type("int32"), times=starts[index].times)]
-            if program.tensors[step.out].dtype != "int32":  # The graph counts a loop's turns itself.
+            # The graph counts a loop's turns itself, and a select is lifted with the step of its test.
+            if program.tensors[step.out].dtype != "int32" and id(step) not in self._tests:
                 self._lift_step(step)
             if index + 1 in ends:
                 graph.add("end_loop", self._turn.pop())
@@ -183,12 +189,22 @@ def _binary(lifter: _Lifter, step: Step, p: Any) -> Value:
     for index, along in ((step.a, (p.a_row, p.a_middle, p.a_inner)), (step.b, (p.b_row, p.b_middle, p.b_inner))):
         shape = [extent if stride else 1 for extent, stride in zip((p.rows, p.middle, p.inner), along, strict=True)]
         operands.append(lifter.read(index, tuple(shape)))
-    (op,) = [name for name in BINARY if name.startswith(float32.BINARY[p.operation])]
+    (op,) = [
+        name
+        for name, each in OPERATIONS.items()
+        if isinstance(each, Binary) and name[:3] == float32.BINARY[p.operation]
+    ]
     return lifter.add(step, op, *operands, clamp=_real(p.low, p.high))
+
+
+def _is_select(step: Step) -> bool:
+    return step.op == "formula_f32" and step.params[1:] == list(float32.formula(SELECT, 1).params[1:])
 
 
 def _formula(lifter: _Lifter, step: Step, p: Any) -> Value:
     x = lifter.read(step.a)
+    if _is_select(step):
+        return lifter.add(step, "select", lifter.read(lifter.before[id(step)].a), x, lifter.read(step.b))
     name, alpha, beta = float32.unary_of(step.params) or ("", 0, 0)
     if name == "square":
         return lifter.add(step, "multiply", x, x)
@@ -199,9 +215,7 @@ def _formula(lifter: _Lifter, step: Step, p: Any) -> Value:
         attributes = {key: known[key] for key in _ATTRIBUTES.get(name, ())}
         return lifter.add(step, {"sigmoid": "logistic", "neg": "negate"}.get(name, name), x, **attributes)
     for approximate in (False, True):
-        sample = Graph()
-        sample.outputs = [sample.add("gelu", sample.input(x.shape, FLOAT), approximate=approximate)]
-        if lower(sample)[0].steps[0].params == step.params:
+        if list(GELU.float32_step(x.size, approximate=approximate).params) == step.params:
             return lifter.add(step, "gelu", x, approximate=approximate)
     raise KernletError(f"the layer {step.name!r} has a formula that cannot be quantised: update kernlet")
 

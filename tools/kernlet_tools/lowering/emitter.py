@@ -1,7 +1,6 @@
 """Collects the tensors and steps of a Program, before the planner gives them places."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,6 @@ from kernlet_sim.klm.program import Program, Step, Tensor
 from kernlet_tools import limits
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import Graph, Node, Value
-
-Rule = Callable[["Emitter", Node], None]
 
 
 class Emitter:

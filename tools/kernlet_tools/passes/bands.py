@@ -4,7 +4,7 @@ import math
 from itertools import pairwise
 
 from kernlet_tools.graph import Graph, Node, Value
-from kernlet_tools.operations import BINARY, UNARY
+from kernlet_tools.operations import Trait, has
 
 _TOO_LARGE = 64 << 10  # bytes of a convolution's result
 _BAND = 24 << 10
@@ -14,11 +14,11 @@ def pool_in_bands(graph: Graph) -> None:
     producers, users = graph.producers(), graph.users()
 
     def banded(pool: Node) -> Value | None:
-        if not pool.op.endswith("_pool"):
+        if not has(pool, Trait.ONE_IMAGE | Trait.KEEPS_SCALE):
             return None
         chain = [pool]
         while (node := producers.get(chain[0].inputs[0])) and len(users[node.output]) == 1:
-            if node.op in ("conv", "depthwise"):
+            if has(node, Trait.ONE_IMAGE | Trait.WEIGHTED):
                 return _in_bands(graph, [node, *chain])
             if not _keeps_rows_apart(node):
                 break
@@ -30,9 +30,9 @@ def pool_in_bands(graph: Graph) -> None:
 
 def _keeps_rows_apart(node: Node) -> bool:
     """As an activation or a batch norm does."""
-    if node.op in BINARY:
+    if has(node, Trait.ELEMENTWISE) and len(node.inputs) == 2:
         return node.inputs[0].shape == node.output.shape and math.prod(node.inputs[1].shape[:-1]) == 1
-    return node.op in UNARY or node.op == "lookup"
+    return has(node, Trait.ELEMENTWISE | Trait.FOLDS) and len(node.inputs) == 1 or node.op == "lookup"
 
 
 def _in_bands(graph: Graph, chain: list[Node]) -> Value | None:

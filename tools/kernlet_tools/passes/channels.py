@@ -11,7 +11,7 @@ from kernlet._operators.int8 import multiplier
 from kernlet_sim.oracles.fixed_point import rescale
 
 from kernlet_tools.graph import Graph, Node, Value
-from kernlet_tools.operations import NO_PADDING
+from kernlet_tools.operations import NO_PADDING, Trait, has
 
 _TOGETHER = 4  # Kernels are fastest on a multiple of this many channels.
 _ANY = np.array([[-128], [127]])
@@ -27,7 +27,7 @@ def drop_dead_channels(graph: Graph) -> None:
 
 
 def _is_layer(node: Node) -> bool:
-    if node.op not in ("conv", "depthwise", "dense"):
+    if not has(node, Trait.WEIGHTED):
         return False
     x, weights, bias = node.inputs
     dtypes = [value.type.dtype for value in (x, weights, node.output, bias)]
@@ -46,9 +46,7 @@ def _keeps_apart(node: Node) -> bool:
         return False
     if node.op == "depthwise":
         return _is_layer(node)
-    if node.op in ("mean", "sum", "reduce_max"):
-        return len(node.inputs[0].shape) - 1 not in node["axes"]
-    return node.op in ("max_pool", "average_pool", "reshape")
+    return has(node, Trait.KEEPS_CHANNELS) and len(node.inputs[0].shape) - 1 not in node.attributes.get("axes", ())
 
 
 def _rows(node: Node) -> np.ndarray:
@@ -71,7 +69,7 @@ def _bounds(graph: Graph) -> Bounds:
         out = node.output
         if _mixes(node) or (node.op == "depthwise" and _keeps_apart(node)):
             found = _layer_bounds(node, _seen(node, bounds))
-        elif node.op.endswith(("pool", "reshape")) and _keeps_apart(node) and node.inputs[0].type == out.type:
+        elif _keeps_apart(node) and not has(node, Trait.REDUCES) and node.inputs[0].type == out.type:
             found = bounds.get(node.inputs[0])
         else:
             continue

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import Graph, Node, Type, Value
-from kernlet_tools.operations import OPERATIONS
+from kernlet_tools.operations import Trait, has, of
+from kernlet_tools.operations.softmax import LogSoftmax
 from kernlet_tools.passes.tidy import drop_unused
 
 
@@ -26,10 +27,13 @@ def drop_softmax(graph: Graph) -> None:
 def _final_softmax(producers: dict[Value, Node], value: Value) -> list[Node]:
     """The softmax, and the moves between it and the output."""
     moves: list[Node] = []
-    while (node := producers.get(value)) and node.op in ("reshape", "transpose", "convert", "softmax", "log_softmax"):
-        if node.op.endswith("softmax"):
+    while node := producers.get(value):
+        if isinstance(of(node), LogSoftmax):
             return [node, *reversed(moves)]
-        moves += [node] if node.op != "convert" else []
+        if has(node, Trait.MAY_VIEW) and node.inputs[0].size == value.size:
+            moves.append(node)
+        elif node.op != "convert":
+            break
         value = node.inputs[0]
     return []
 
@@ -45,7 +49,7 @@ def cut(graph: Graph, layer: str) -> None:
     results, looping = {}, False
     for node in graph.nodes:
         looping = node.op == "loop" or (looping and node.op != "end_loop")
-        if node.output.name and not (looping or OPERATIONS[node.op].writes or node.output in graph.outputs):
+        if node.output.name and not (looping or has(node, Trait.WRITES) or node.output in graph.outputs):
             results[node.output.name] = node.output
     if layer not in results:
         raise KernletError(f"the model has no layer {layer!r}: choose from {', '.join(results)}")

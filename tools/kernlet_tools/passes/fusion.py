@@ -5,10 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from kernlet_tools.graph import FLOAT, Graph, Node, Value, constant
-from kernlet_tools.operations import NO_CLAMP, Pair
+from kernlet_tools.operations import NO_CLAMP, Pair, Trait, has
 from kernlet_tools.passes.shapes import window_reaches
-
-_LAYERS = ("conv", "depthwise", "dense")
 
 
 def fold_padding(graph: Graph) -> None:
@@ -16,7 +14,7 @@ def fold_padding(graph: Graph) -> None:
     producers = graph.producers()
 
     def fold(node: Node) -> None:
-        found = _unpadded(producers, node.inputs[0]) if node.op in ("conv", "depthwise") else None
+        found = _unpadded(producers, node.inputs[0]) if has(node, Trait.WEIGHTED | Trait.ONE_IMAGE) else None
         if found:
             x, (batch, *sides, channels) = found
             padding = tuple(map(tuple, np.add(sides, node["padding"]).tolist()))
@@ -72,7 +70,7 @@ def fold_scaling(graph: Graph) -> None:
     """A float layer takes over a following product or sum with a constant for each channel, as batch norm leaves."""
 
     def into(layer: Node, node: Node, x: Value) -> bool:
-        if layer.op not in _LAYERS or layer["clamp"] != NO_CLAMP or x.type != FLOAT:
+        if not has(layer, Trait.WEIGHTED) or layer["clamp"] != NO_CLAMP or x.type != FLOAT:
             return False
         if node.op not in (("add", "multiply", "subtract", "divide") if x is node.inputs[0] else ("add", "multiply")):
             return False

@@ -4,12 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from kernlet._operators import broadcast
-
 from kernlet_tools.graph import Graph, Node, Value, variable
-from kernlet_tools.operations import BINARY, NO_PADDING, REDUCTIONS
-
-_SLIDING = ("conv", "depthwise", "max_pool", "average_pool")
+from kernlet_tools.operations import NO_PADDING, Trait, has, of
 
 
 def split_groups(graph: Graph) -> None:
@@ -38,7 +34,7 @@ def split_wide_padding(graph: Graph) -> None:
     """A kernel's window always reaches the image. Padding that is wider than that is a node of its own."""
 
     def split(node: Node) -> None:
-        if node.op in ("conv", "depthwise") and not window_reaches(node, node["padding"]):
+        if has(node, Trait.WEIGHTED | Trait.ONE_IMAGE) and not window_reaches(node, node["padding"]):
             padding = (0, 0), *node["padding"], (0, 0)
             node.inputs[0] = graph.add("pad", node.inputs[0], name=node.name, padding=padding)
             node.attributes = node.attributes | {"padding": NO_PADDING}
@@ -57,7 +53,7 @@ def split_batches(graph: Graph) -> None:
     def split(node: Node) -> Value | None:
         nonlocal looping
         looping = node.op == "loop" or (looping and node.op != "end_loop")
-        if node.op not in _SLIDING or node.output.shape[0] == 1:
+        if not has(node, Trait.ONE_IMAGE) or node.output.shape[0] == 1:
             return None
         (x, *weights), out = node.inputs, node.output
         batch, height, width, channels = x.shape
@@ -82,7 +78,7 @@ def flatten_reductions(graph: Graph) -> None:
     """A kernel reduces the middle one of three axes."""
 
     def flattened(node: Node) -> Value | None:
-        if node.op not in REDUCTIONS:
+        if not has(node, Trait.REDUCES):
             return None
         (x,) = node.inputs
         reduced = [axis for axis in node["axes"] if x.shape[axis] > 1]
@@ -97,17 +93,10 @@ def flatten_reductions(graph: Graph) -> None:
 
 
 def spell_out_broadcasts(graph: Graph) -> None:
-    """A kernel walks three axes, and `select` only one. Operands that need more take the result's shape."""
+    """Operands that an element-wise kernel cannot broadcast take the result's shape."""
 
     def spell_out(node: Node) -> None:
-        if node.op == "select" or (node.op in BINARY and not _walkable(node)):
+        if has(node, Trait.ELEMENTWISE) and not of(node).broadcasts(node):
             node.inputs = [graph.add("broadcast", x, name=node.name, shape=node.output.shape) for x in node.inputs]
 
     graph.rewrite(spell_out)
-
-
-def _walkable(node: Node) -> bool:
-    try:
-        return bool(broadcast(node.inputs[0].shape, node.inputs[1].shape))
-    except ValueError:
-        return False

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from kernlet_tools.graph import Graph, Node, Value
+from kernlet_tools.operations import Trait, has
 
 
 def drop_unused(graph: Graph) -> None:
@@ -29,7 +30,7 @@ def merge_moves(graph: Graph) -> None:
     producers: dict[Value, Node] = {}
 
     def merged(node: Node) -> Value | None:
-        if node.op not in ("reshape", "transpose", "slice", "pad", "broadcast", "concatenate", "convert"):
+        if not has(node, Trait.MOVES | Trait.FOLDS) and node.op != "convert":
             return None
         node.inputs = [x for x in node.inputs if x.size] or node.inputs
         x, out = node.inputs[0], node.output

@@ -3,9 +3,7 @@
 from collections import defaultdict
 
 from kernlet_tools.graph import Graph, Value
-from kernlet_tools.operations import OPERATIONS
-
-_MAYBE_VIEWS = ("reshape", "slice", "transpose", "broadcast")
+from kernlet_tools.operations import Trait, has
 
 
 def read_in_place(graph: Graph) -> None:
@@ -22,10 +20,10 @@ def read_in_place(graph: Graph) -> None:
                 last_use[value] = max(last_use[value], loop_end)
         elif node.op == "read" and last_use[node.output] < next_write.get(node.inputs[0], len(graph.nodes) + 1):
             node.op, node.attributes = "reshape", {"shape": node.output.shape}
-        elif OPERATIONS[node.op].writes:
+        elif has(node, Trait.WRITES):
             next_write[node.output] = time
         for value in node.inputs:
-            last_use[value] = max(last_use[value], time, last_use[node.output] if node.op in _MAYBE_VIEWS else 0)
+            last_use[value] = max(last_use[value], time, last_use[node.output] if has(node, Trait.MAY_VIEW) else 0)
         used_in_loop += node.inputs
 
 
@@ -35,7 +33,7 @@ def separate_outputs(graph: Graph) -> None:
     outputs = []
     for output in graph.outputs:
         owner = output
-        while owner in producers and producers[owner].op in _MAYBE_VIEWS:
+        while owner in producers and has(producers[owner], Trait.MAY_VIEW):
             owner = producers[owner].inputs[0]
         lasting = owner not in producers or owner.initial is not None
         outputs.append(graph.stand_in(graph.add("read", output, name=output.name), output) if lasting else output)

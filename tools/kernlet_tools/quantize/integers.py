@@ -3,24 +3,16 @@
 A node stays in floats if a type that it needs is not given, or if no integer kernel computes it.
 """
 
-import math
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from kernlet_tools.graph import FLOAT, Graph, Node, Type, Value, constant
-from kernlet_tools.operations import NO_PADDING, OPERATIONS, UNARY
-
-LAYERS = ("conv", "depthwise", "dense")
-PROBABILITY = {"int8": Type("int8", 2.0**-8, -128), "int16": Type("int16", 2.0**-15)}
-BIASES = {"int8": ("int32", 2.0**30), "int16": ("int64", 2.0**40)}  # Their dtype and their largest size
+from kernlet_tools.graph import FLOAT, INDEX, Graph, Node, Type, Value
+from kernlet_tools.operations import Trait, has, of
 
 
 def to_integers(graph: Graph, types: dict[Value, Type]) -> tuple[Graph, dict[Value, Value]]:
     """The new graph, and what each old value has become. An input or an output changes type if `types` has it."""
-    rewriter = _Rewriter(types)
+    rewriter = Rewriter(types)
     result, made = rewriter.graph, rewriter.made
     for value in graph.inputs:
         made[value] = result.input(value.shape, types.get(value, value.type), value.name, value.layout)
@@ -42,11 +34,9 @@ def fuse_conversions(graph: Graph, constant_types: dict[Value, Type]) -> Graph:
             wish = _signed(node.output.type)
         elif wish:
             types[node.output] = wish
-        # These give the same result whether quantising comes before them or after.
-        commutes = node.op in ("reshape", "transpose", "concatenate", "slice", "clamp")
         for value in node.inputs:
             quantises = node.op == "convert" and node.output.type.scale is not None
-            wishes.setdefault(value, set()).add(wish if quantises or commutes else None)
+            wishes.setdefault(value, set()).add(wish if quantises or has(node, Trait.COMMUTES) else None)
     return to_integers(graph, types)[0]
 
 
@@ -54,7 +44,7 @@ def _signed(type: Type) -> Type:
     return Type("int8", type.scale, type.zero_point - 128) if type.dtype == "uint8" else type
 
 
-class _Rewriter:
+class Rewriter:
     def __init__(self, types: dict[Value, Type]) -> None:
         self.graph = Graph()
         self.made: dict[Value, Value] = {}
@@ -80,109 +70,39 @@ class _Rewriter:
             op or node.op, *inputs, type=type, name=node.name, **attributes if op else node.attributes
         )
 
+    def rescaled(self, node: Node, wanted: Type) -> Value | None:
+        """The node in integers, for a kernel that takes each operand at its own scale."""
+        inputs = [self.get(value) for value in node.inputs]
+        return self.add(node, *inputs, type=wanted) if all(x.type.dtype == wanted.dtype for x in inputs) else None
+
     def rewrite(self, node: Node) -> None:
-        wanted = self.types.get(node.output)
+        wanted = INDEX if node.output.type == INDEX else self.types.get(node.output)
         if node.op in ("loop", "end_loop"):
             self._converted.clear()
             result = self.add(node, *map(self.get, node.inputs), type=node.output.type)
         elif node.op == "convert":
             quantised = node.inputs[0] if node.output.type == FLOAT else node.output
             result = self.get(node.inputs[0], _signed(quantised.type))
-        elif OPERATIONS[node.op].moves:
+        elif has(node, Trait.MOVES):
             result = self._move(node, wanted)
         else:
-            rule = _RULES.get(node.op)
             source = next((value for value in node.inputs if value.data is None), node.inputs[0])
-            ready = rule and wanted and self.get(source).type.scale is not None
-            integer = rule(self, node, wanted) if rule and wanted and ready else None
-            result = integer or self.add(node, *[self._float(value) for value in node.inputs])
+            integer = of(node).quantise(self, node, wanted) if wanted and self._is_ready(source) else None
+            result = integer or self.add(node, *map(self._float, node.inputs), type=node.output.type)
         self.made[node.output] = self._converted_to(result, wanted or result.type)
 
     def _float(self, old: Value) -> Value:
-        return self.get(old, FLOAT)
+        return self.get(old, INDEX if old.type == INDEX else FLOAT)
+
+    def _is_ready(self, source: Value) -> bool:
+        return source.type == INDEX or self.get(source).type.scale is not None
 
     def _move(self, node: Node, wanted: Type | None) -> Value:
-        own = {self.get(value).type for value in node.inputs if value.type.dtype != "int32"}
-        if OPERATIONS[node.op].writes:
+        own = {self.get(value).type for value in node.inputs if value.type != INDEX}
+        if has(node, Trait.WRITES):
             type = self.get(node.inputs[0]).type
         elif len(own) == 1 and not node.attributes.get("value"):
             type = own.pop()
         else:
             type = wanted or FLOAT
-        return self.add(
-            node, *[self.get(value, None if value.type.dtype == "int32" else type) for value in node.inputs]
-        )
-
-
-def _layer(r: _Rewriter, node: Node, wanted: Type) -> Value | None:
-    x, (_, weights, bias) = r.get(node.inputs[0]), node.inputs
-    assert weights.data is not None and bias.data is not None
-    if weights not in r.types:
-        return None
-    type = r.types[weights]
-    scales = np.array(type.scale)
-    steps = np.rint(weights.data.T / scales).T
-    biases = np.rint(bias.data / (x.type.scale * scales))
-    bias_dtype, largest_bias = BIASES[x.type.dtype]
-    if steps.min() < -128 or steps.max() > 127:
-        # Weights with a zero point span nine bits. Two halves of each, on the input taken twice, give the same sums.
-        if node.op == "depthwise" or weights.shape[-1] != x.shape[-1] or np.abs(steps).max() > 254:
-            return None
-        x = r.add(node, x, x, op="concatenate", axis=len(x.shape) - 1)
-        steps = np.concatenate([steps // 2, steps - steps // 2], -1)
-    if np.abs(biases).max() > largest_bias:
-        return None
-    integers = replace(constant(steps, type, weights.name), packing="int4" if weights.packing == "int4" else None)
-    return r.add(node, x, integers, constant(biases, Type(bias_dtype)), type=wanted)
-
-
-def _average_pool(r: _Rewriter, node: Node, wanted: Type) -> Value | None:
-    x = r.get(node.inputs[0])
-    if x.type == wanted:
-        return r.add(node, x)
-    if node["padding"] != NO_PADDING:
-        return None
-    # The pool kernels keep their input's scale, and converting afterwards would round twice.
-    channels, share = x.shape[3], float(np.float32(1 / math.prod(node["window"])))
-    ones = constant(np.ones((channels, *node["window"])), Type("int8", (share,) * channels))
-    zeros = constant(np.zeros(channels), Type(BIASES[x.type.dtype][0]))
-    return r.add(node, x, ones, zeros, op="depthwise", type=wanted, stride=node["stride"], clamp=node["clamp"])
-
-
-def _keeping_type(r: _Rewriter, node: Node, wanted: Type) -> Value:
-    return r.add(node, r.get(node.inputs[0]))
-
-
-def _extremum(r: _Rewriter, node: Node, wanted: Type) -> Value:
-    return r.add(node, *[r.get(value, wanted) for value in node.inputs])
-
-
-def _arithmetic(r: _Rewriter, node: Node, wanted: Type) -> Value | None:
-    inputs = [r.get(value) for value in node.inputs]
-    return r.add(node, *inputs, type=wanted) if all(value.type.dtype == wanted.dtype for value in inputs) else None
-
-
-def _softmax(r: _Rewriter, node: Node, wanted: Type) -> Value | None:
-    own = PROBABILITY[wanted.dtype]
-    return r.add(node, r.get(node.inputs[0]), type=own) if wanted.scale > 0.9 * own.scale else None
-
-
-def _unary(r: _Rewriter, node: Node, wanted: Type) -> Value:
-    x = r.get(node.inputs[0])
-    if wanted.dtype == "int16" or (node.op == "clamp" and x.type == wanted):
-        return r.add(node, x, type=wanted)
-    every = x.type.real(np.arange(256).astype(np.int8)).astype(np.float64)
-    with np.errstate(all="ignore"):
-        table = wanted.elements(np.nan_to_num(UNARY[node.op][0](every, **node.attributes)))
-    return r.add(node, x, constant(table, wanted), op="lookup", type=wanted)
-
-
-_RULES: dict[str, Callable[[_Rewriter, Node, Type], Value | None]] = {
-    **dict.fromkeys(LAYERS, _layer),
-    **dict.fromkeys(UNARY, _unary),
-    **dict.fromkeys(("add", "subtract", "multiply", "mean", "sum"), _arithmetic),
-    **dict.fromkeys(("minimum", "maximum"), _extremum),
-    **dict.fromkeys(("max_pool", "reduce_max"), _keeping_type),
-    "average_pool": _average_pool,
-    "softmax": _softmax,
-}
+        return self.add(node, *[self.get(value, INDEX if value.type == INDEX else type) for value in node.inputs])

@@ -7,34 +7,27 @@ import numpy as np
 
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import FLOAT, Graph, Node, Type, Value
-from kernlet_tools.operations import OPERATIONS
+from kernlet_tools.operations import Trait, has, of
 from kernlet_tools.quantize import probes
-from kernlet_tools.quantize.integers import LAYERS, PROBABILITY
 
 Range = tuple[float, float]
 
-_SELECTING = ("max_pool", "average_pool", "reduce_max")
 _HEADROOM = 2  # int16 can spare a bit for values beyond those that the samples reach
-# Beyond these inputs, a function is within half a step of its limit.
-_SATURATION = {("logistic", "int8"): 6.3, ("tanh", "int8"): 3.2, ("logistic", "int16"): 11.1, ("tanh", "int16"): 5.9}
-
-
-def _passes_on(node: Node) -> bool:
-    return OPERATIONS[node.op].moves or node.op in _SELECTING
 
 
 def choose_types(graph: Graph, samples: list[np.ndarray], dtype: str) -> dict[Value, Type]:
-    computed = {node.output: node for node in graph.nodes if not _passes_on(node) and node.output.type == FLOAT}
+    floats = [node for node in graph.nodes if node.output.type == FLOAT]
+    computed = {node.output: of(node).own_types.get(dtype) for node in floats if not has(node, Trait.KEEPS_SCALE)}
     ranges = _measure(graph, samples, {*graph.inputs, *computed})
     users = graph.users()
     types: dict[Value, Type] = {}
     for group in _groups(graph):
         low, high = _extremes([bound for value in group for bound in ranges.get(value, ())])
-        uses = [node.op if node else "" for value in group for node in users[value] if not (node and _only_moves(node))]
-        limit = max((_SATURATION.get((op, dtype), math.inf) for op in uses), default=math.inf)
+        uses = [node for value in group for node in users[value] if not (node and has(node, Trait.MOVES))]
+        limit = max((of(node).saturation.get(dtype, math.inf) if node else math.inf for node in uses), default=math.inf)
         room = _HEADROOM if dtype == "int16" and not all(value.data is not None for value in group) else 1
         type = fitting(max(room * low, -limit), min(room * high, limit), dtype)
-        natural = {_natural_type(computed.get(value), dtype) for value in group if ranges.get(value, (0, 0)) != (0, 0)}
+        natural = {computed.get(value) for value in group if ranges.get(value, (0, 0)) != (0, 0)}
         types |= dict.fromkeys(group, (len(natural) == 1 and natural.pop()) or type)
     return types
 
@@ -49,16 +42,6 @@ def fitting(low: float, high: float, dtype: str) -> Type:
 
 def _scale(span: float, steps: int) -> float:
     return float(np.float32((span if span > 1e-20 else 1) / steps))
-
-
-def _only_moves(node: Node) -> bool:
-    return OPERATIONS[node.op].moves
-
-
-def _natural_type(node: Node | None, dtype: str) -> Type | None:
-    """The type in which a kernel gives its result, whatever the range."""
-    fixed = ("softmax", "logistic", "tanh") if dtype == "int16" else ("softmax",)
-    return PROBABILITY[dtype] if node and node.op in fixed else None
 
 
 def _extremes(numbers: "list[float] | np.ndarray") -> Range:
@@ -88,7 +71,7 @@ def _measure(graph: Graph, samples: list[np.ndarray], watched: set[Value]) -> di
 
 
 def _operands(node: Node) -> list[Value]:
-    return [value for value in node.inputs[: 1 if node.op in LAYERS else None] if value.type == FLOAT]
+    return [value for value in node.inputs[: 1 if has(node, Trait.WEIGHTED) else None] if value.type == FLOAT]
 
 
 def _groups(graph: Graph) -> list[list[Value]]:
@@ -98,7 +81,7 @@ def _groups(graph: Graph) -> list[list[Value]]:
         for value in _operands(node):
             links.setdefault(value, [])
             links.setdefault(node.output, [])
-            if _passes_on(node):
+            if has(node, Trait.KEEPS_SCALE):
                 links[value].append(node.output)
                 links[node.output].append(value)
     groups = []

@@ -11,9 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from kernlet_tools.graph import FLOAT, Graph, Value
-from kernlet_tools.operations import OPERATIONS
+from kernlet_tools.operations import Trait, has
 from kernlet_tools.quantize import probes
-from kernlet_tools.quantize.integers import LAYERS
 
 _ELEMENTS_KEPT = 1 << 24
 _FEW_SAMPLES = 100
@@ -66,7 +65,7 @@ def _shortened(name: str) -> str:
 def compare(original: Graph, quantised: Graph, made: dict[Value, Value], samples: list[np.ndarray]) -> Report:
     """`made` gives the value that stands for each of the original's. An error includes those of the layers before."""
     producers = quantised.producers()
-    nodes = [node for node in original.nodes if node.output.type == FLOAT and not OPERATIONS[node.op].moves]
+    nodes = [node for node in original.nodes if node.output.type == FLOAT and not has(node, Trait.MOVES)]
     rows = {value: ("input", None) for value in original.inputs} | {node.output: (node.op, node) for node in nodes}
     some = probes.some(original, samples, max(1, _ELEMENTS_KEPT // _elements(original, rows)))
     before, after = _values(original, some, rows), _values(quantised, some, {made[value] for value in rows})
@@ -74,7 +73,7 @@ def compare(original: Graph, quantised: Graph, made: dict[Value, Value], samples
     for value, (op, node) in rows.items():
         source = producers.get(made[value])
         in_floats = source is not None and source.op == "convert" and source.inputs[0].type == FLOAT
-        weights = (source.inputs[1].packing or "int8") if source and source.op in LAYERS else None
+        weights = (source.inputs[1].packing or "int8") if source and has(source, Trait.WEIGHTED) else None
         dtype = "float32" if in_floats else made[value].type.dtype
         name = node.name if node else value.name
         layers.append(Difference(name, op, dtype, weights, *_errors(before[value], after[made[value]])))

@@ -4,12 +4,12 @@ import math
 from dataclasses import replace
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import FLOAT, Graph, Node, Type, Value, constant
+from kernlet_tools.operations import Trait, geometry, has
+from kernlet_tools.operations.layers import BIASES
 from kernlet_tools.quantize import probes
-from kernlet_tools.quantize.integers import BIASES, LAYERS
 
 FEWEST_FOR_INT4 = 32  # weights of a channel. With fewer, int4 saves under a third of a record and costs the most.
 _MOST_FOR_COVARIANCE = 2048  # inputs of a channel
@@ -17,7 +17,7 @@ _SAMPLES_FOR_COVARIANCE = 512
 
 
 def _layers(graph: Graph) -> list[Node]:
-    layers = [node for node in graph.nodes if node.op in LAYERS]
+    layers = [node for node in graph.nodes if has(node, Trait.WEIGHTED)]
     for node in layers:
         if not all(value.data is not None and np.isfinite(value.data).all() for value in node.inputs[1:]):
             raise KernletError(f"the layer {node.name!r} has weights that are NaN or infinite: train it again")
@@ -102,10 +102,8 @@ class _Inputs:
         x, weights, _ = node.inputs
         if node.op == "dense":
             return batch.reshape(1, -1, x.shape[-1])
-        images = np.pad(batch.reshape(-1, *x.shape[1:]), ((0, 0), *node["padding"], (0, 0)))
-        (stride_y, stride_x), (gap_y, gap_x) = node["stride"], node["dilation"]
-        spans = ((weights.shape[1] - 1) * gap_y + 1, (weights.shape[2] - 1) * gap_x + 1)
-        windows = sliding_window_view(images, spans, (1, 2))[:, ::stride_y, ::stride_x, :, ::gap_y, ::gap_x]
+        images = batch.reshape(-1, *x.shape[1:])
+        windows = geometry.windows(images, weights.shape[1:3], node["stride"], node["padding"], node["dilation"])
         depth = math.prod(weights.shape[3:])
         grouped = windows.reshape(-1, x.shape[3] // depth, depth, math.prod(weights.shape[1:3]))
         return grouped.transpose(1, 0, 3, 2).reshape(grouped.shape[1], len(grouped), -1)

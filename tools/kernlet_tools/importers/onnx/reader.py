@@ -15,7 +15,7 @@ from kernlet_tools.importers.onnx import arithmetic, edges, layers, moves, qdq, 
 from kernlet_tools.importers.onnx.constants import FOLDS
 from kernlet_tools.importers.onnx.file import File
 from kernlet_tools.importers.onnx.tensors import OPERATORS, Builder, Tensor, Unsupported, require
-from kernlet_tools.operations import OPERATIONS
+from kernlet_tools.operations import Trait, has
 from kernlet_tools.quantize.integers import fuse_conversions
 
 _MALFORMED = (
@@ -153,7 +153,7 @@ class Reader:
     def _check_types(graph: Graph) -> None:
         """ONNX computes on an integer's own value, and kernlet on the real number that it stands for."""
         for node in graph.nodes:
-            if node.op not in ("convert", "end_loop") and (node.op == "pad" or not OPERATIONS[node.op].moves):
+            if node.op not in ("convert", "end_loop") and (node.op == "pad" or not has(node, Trait.MOVES)):
                 if wrong := [value.type.dtype for value in node.inputs if value.type != FLOAT]:
                     raise KernletError(f"the node {node.name!r} computes in {wrong[0]}: use float32, or the QDQ format")
         for value in (*graph.inputs, *graph.outputs):

@@ -1,10 +1,9 @@
 """A model between its importer and its lowering: values, and the nodes that compute them in order.
 
-The graph is the same for every source format. Shapes are fixed and images are channels-last. operations.py lists the
+The graph is the same for every source format. Shapes are fixed and images are channels-last. operations/ defines the
 operations. Every value is written once, except a variable, which only `assign` and `put` write and only `read` reads.
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,83 +11,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-from kernlet_sim.oracles import quantize
 
-from kernlet_tools import limits
+from kernlet_tools import limits, operations  # It imports graph.values, so it may be unfinished here.
 from kernlet_tools.errors import KernletError
-from kernlet_tools.operations import OPERATIONS, Shape
+from kernlet_tools.graph.values import FLOAT, INDEX, Node, Type, Value, constant, variable
 
-
-@dataclass(frozen=True)
-class Type:
-    """How elements stand for real numbers: real = (element - zero_point)·scale, or as they are if scale is None.
-
-    A scale is a float32's value. Weights and biases may have a tuple of them, one for each index of their first axis.
-    """
-
-    dtype: str
-    scale: Any = None
-    zero_point: int = 0
-
-    def real(self, elements: np.ndarray) -> np.ndarray:
-        if self.scale is None:
-            return elements.astype(np.float32)
-        with np.errstate(over="ignore"):
-            return ((elements.astype(np.float64) - self.zero_point) * self._scales(elements)).astype(np.float32)
-
-    def elements(self, real: np.ndarray) -> np.ndarray:
-        if self.scale is None:
-            return real.astype(self.dtype)
-        return quantize(real, self._scales(real), self.zero_point, self.dtype)
-
-    @property
-    def itemsize(self) -> int:
-        return np.dtype(self.dtype).itemsize
-
-    def _scales(self, like: np.ndarray) -> np.ndarray:
-        scales = np.array(self.scale, np.float32)
-        return scales.reshape(-1, *[1] * (like.ndim - 1)) if scales.ndim else scales
-
-
-FLOAT = Type("float32")
-
-
-@dataclass(eq=False)
-class Value:
-    shape: Shape
-    type: Type
-    name: str = ""
-    data: np.ndarray | None = None  # A constant's elements
-    layout: str = "ND"  # Matters at the model's edges only
-    packing: str | None = None  # "int4" or "float16", for weights that lose nothing when stored so
-    initial: np.ndarray | None = None  # The first elements of a variable that lasts from run to run
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-
-@dataclass(eq=False)
-class Node:
-    op: str
-    inputs: list[Value]
-    output: Value
-    attributes: dict[str, Any]
-    name: str = ""
-    macs: int | None = None  # The source layer's, where a pass has made the node smaller
-
-    def __getitem__(self, attribute: str) -> Any:
-        return self.attributes[attribute]
-
-
-def constant(data: Any, type: Type | None = None, name: str = "") -> Value:
-    data = np.asarray(data, type.dtype if type else None)
-    return Value(data.shape, type or Type(data.dtype.name), name, data)
-
-
-def variable(shape: Shape, type: Type, initial: np.ndarray | None = None, name: str = "") -> Value:
-    """Memory that may be written many times. With `initial` it is state, and lasts until the model is reset."""
-    return Value(shape, type, name, initial=initial)
+__all__ = ["FLOAT", "INDEX", "Graph", "Node", "Type", "Value", "constant", "variable"]
 
 
 @dataclass
@@ -104,7 +32,7 @@ class Graph:
 
     def add(self, op: str, *inputs: Value, type: Type | None = None, name: str = "", **attributes: Any) -> Value:
         """Append a node and return its output, whose type is by default the first input's. Constants are folded."""
-        operation = OPERATIONS[op]
+        operation = operations.OPERATIONS[op]
         attributes = operation.defaults | attributes
         try:
             shape = tuple(int(extent) for extent in operation.shape(*[value.shape for value in inputs], **attributes))
@@ -113,7 +41,9 @@ class Graph:
             raise KernletError(f"{op} {name!r} cannot take tensors of shape {shapes}: {error}") from None
         limits.check_shape(shape)
         limits.check("operators", len(self.nodes) + 1)
-        output = inputs[0] if operation.writes else Value(shape, type or inputs[0].type, name)
+        output = (
+            inputs[0] if operations.Trait.WRITES in operation.traits else Value(shape, type or inputs[0].type, name)
+        )
         node = Node(op, list(inputs), output, attributes, name)
         if not _fold(node):
             self.nodes.append(node)
@@ -142,7 +72,7 @@ class Graph:
     @contextmanager
     def loop(self, times: int) -> Iterator[Value]:
         """Repeat the nodes added inside. Yields the turn, from 0, for `take` and `put`. Loops do not nest."""
-        turn = self.add("loop", type=Type("int32"), times=times)
+        turn = self.add("loop", type=INDEX, times=times)
         yield turn
         self.add("end_loop", turn)
 
@@ -180,7 +110,7 @@ class Graph:
 
 def _fold(node: Node) -> bool:
     """Make the node's output a constant, if that gives what the board would."""
-    operation = OPERATIONS[node.op]
+    folds, moves = (operations.has(node, trait) for trait in (operations.Trait.FOLDS, operations.Trait.MOVES))
     arrays = [value.data for value in node.inputs if value.data is not None]
     if not arrays or len(arrays) < len(node.inputs):
         return False
@@ -191,7 +121,7 @@ def _fold(node: Node) -> bool:
         return True
     types = {value.type for value in (*node.inputs, output)}
     plain = all(type.scale is None for type in types)
-    if operation.compute is None or not (plain or (operation.moves and len(types) == 1)):
+    if not folds or not (plain or (moves and len(types) == 1)):
         return False
     if isinstance(source.type.scale, tuple) and node.op == "slice":
         output.type = replace(source.type, scale=tuple(source.type.scale[index] for index in node["ranges"][0]))
@@ -203,6 +133,6 @@ def _fold(node: Node) -> bool:
         {"value": source.type.elements(np.array(node["value"]))} if node.op == "pad" else {}
     )
     with np.errstate(all="ignore"):
-        output.data = np.asarray(operation.compute(*arrays, **attributes)).astype(output.type.dtype)
-    output.packing = source.packing if operation.moves and len(arrays) == 1 else None
+        output.data = np.asarray(operations.of(node).evaluate(*arrays, **attributes)).astype(output.type.dtype)
+    output.packing = source.packing if moves and len(arrays) == 1 else None
     return True
