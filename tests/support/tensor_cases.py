@@ -51,7 +51,7 @@ for line in cases:
         lines = code.split("\\n")
         exec("\\n".join(lines[:-1]), scope)
         value = eval(lines[-1], scope)
-    except (ValueError, TypeError, IndexError) as error:
+    except (ValueError, TypeError, IndexError, AttributeError) as error:
         value = {"error": type(error).__name__, "message": str(error)}
     if isinstance(value, float):
         value = tensor(value)

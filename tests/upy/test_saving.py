@@ -167,6 +167,37 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
     assert os.listdir(tmp_path) == ["saved"] and learn.load(tmp_path / "saved").labels == ["é", "b"]
 
 
+def test_a_save_that_cannot_take_its_name_leaves_nothing(tmp_path):
+    (tmp_path / "out").mkdir()
+    for saved in classifier(), network(), kernlet.Tensor(3):
+        with pytest.raises(OSError):
+            saved.save(tmp_path / "out")
+        assert os.listdir(tmp_path) == ["out"]
+
+
+def test_a_full_flash_keeps_the_files_as_they_were():
+    script = """
+        import os, vfs, kernlet
+        class Flash:
+            data = bytearray(16 * 512)
+            def readblocks(self, block, buffer, offset=0):
+                buffer[:] = self.data[block * 512 + offset : block * 512 + offset + len(buffer)]
+            def writeblocks(self, block, buffer, offset=0):
+                self.data[block * 512 + offset : block * 512 + offset + len(buffer)] = buffer
+            def ioctl(self, request, block):
+                return {4: 16, 5: 512}.get(request, 0)
+        vfs.VfsLfs2.mkfs(Flash())
+        vfs.mount(vfs.VfsLfs2(Flash()), "/disk")
+        kernlet.tensor([7]).save("/disk/old")
+        for name in "/disk/old", "/disk/new":
+            try:
+                kernlet.Tensor(3000).save(name)
+            except OSError as error:
+                print(error.errno, os.listdir("/disk"), kernlet.Tensor.load("/disk/old").tolist())
+    """
+    assert run_on("esp32_c3", script).splitlines() == ["28 ['old'] [7.0]"] * 2
+
+
 def test_a_cut_between_fats_remove_and_rename(tmp_path):
     path, draft = tmp_path / "saved", tmp_path / "saved.saving"
     for make, load in (network, nn.load), (network, kernlet.load), (classifier, learn.load):

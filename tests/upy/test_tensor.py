@@ -62,9 +62,78 @@ def test_buffers_are_shared(target):
         "from array import array\nTensor(1, 'int16', array('H', [40000]))": raises(ValueError, "40000"),
         "Tensor(1, 'float32', memoryview(bytearray(8))[1:5])": raises(ValueError, "multiple of 4"),
         "Tensor(3, 'float32', bytearray(8))": raises(ValueError, "8 bytes", "12"),
-        "Tensor((2, 3), 'int8')[1][0] = 1\n0": raises(TypeError),
     }
     check_all(target, cases)
+
+
+@on_both_pythons
+def test_nothing_can_be_written_to_the_copy_of_an_unaligned_part(target):
+    rows = "from kernlet import int8, motion\nrows = Tensor((3, 3), 'int8', range(9))\n"
+    cases = {
+        "rows[1][0] = 1\n0": raises(TypeError, "read-only"),
+        "rows[1][:2][0] = 1\n0": raises(TypeError, "read-only"),
+        "rows[1].reshape(1, 3)[0, 0] = 1\n0": raises(TypeError, "read-only"),
+        "part = rows[1]\npart.shape = (3, 1)\npart[0, 0] = 1\n0": raises(TypeError, "read-only"),
+        "int8.relu(rows[0], out=rows[1])": raises(ValueError, "read-only"),
+        "motion.Frontend(rows[1], window=1)": raises(ValueError, "read-only"),
+        "rows[1] = int8.relu(rows[2])\nrows.tolist()": [[0, 1, 2], [6, 7, 8], [6, 7, 8]],
+    }
+    check_all(target, {rows + code: expected for code, expected in cases.items()})
+
+
+@on_both_pythons
+def test_assigned_attributes_must_agree_with_the_others(target):
+    made = "t = Tensor((2, 2), 'int8', [1, 2, 3, -4])\n"
+    cases = {
+        "t.shape = [4]\nt.tolist()": [1, 2, 3, -4],
+        "t.dtype = 'uint8'\nt[1, 1]": 252,
+        "t.scale, t.zero_point = 0.5, 1\nt.dequantize().tolist()": [[0, 0.5], [1, -2.5]],
+        "t.layout, t.name, t.note = 'NC', 'x', 7\n[t.layout, t.name, t.note]": ["NC", "x", 7],
+        "b = bytearray(4)\nt.data = b\nt[0, 1] = 5\nlist(b)": [0, 5, 0, 0],
+        "p = t.to_layout('FRACTAL_NZ')\np.scale = 2\np.to_layout('ND').dequantize().tolist()": [[2, 4], [6, -8]],
+        "t.shape = (8, 8)\n0": raises(ValueError, "(8, 8)", "4 bytes"),
+        "t.dtype = 'float32'\n0": raises(ValueError, "float32", "4 bytes"),
+        "t.data = bytearray(3)\n0": raises(ValueError, "3 bytes", "4"),
+        "t.data = memoryview(bytearray(8))[1:5]\n0": raises(ValueError, "aligned"),
+        "t.scale = (1, 2, 3)\n0": raises(ValueError, "3 scales"),
+        "t.layout = 'NC1HWC0'\n0": raises(ValueError, "to_layout()"),
+        "t.to_layout('FRACTAL_NZ').shape = (512,)\n0": raises(ValueError, "blocked"),
+        "t.size = 9\n0": raises(AttributeError, "shape"),
+    }
+    check_all(target, {made + code: expected for code, expected in cases.items()})
+
+
+@on_both_pythons
+def test_quantised_tensors_in_lists_keep_their_meaning(target):
+    made = "q = tensor([0.5, 1.0]).quantize(0.25, 3)\n"
+    reals = [[0.5, 1], [0.5, 1]]
+    cases = {
+        "tensor(q).tolist()": reals[0],
+        "tensor([q, q]).tolist()": reals,
+        "tensor([[0.5, 1], q]).tolist()": reals,
+        "tensor([q.reshape(1, 2).quantize([0.5])] * 2).reshape(2, 2).tolist()": reals,
+        "(Tensor((2, 2)) + [q]).tolist()": reals,
+        "t = Tensor((2, 2), 'int8', scale=0.25, zero_point=3)\nt[:] = [q, q]\nt.dequantize().tolist()": reals,
+        "Tensor(2, 'int8', q, scale=0.25, zero_point=3).dequantize().tolist()": reals[0],
+        "from kernlet import learn\nc = learn.Classifier()\nc.add('a', [q, q])\nc.classify([0.5, 1])": ["a", 0],
+        "Tensor((2, 2))[:] = [q, q]\n0": raises(ValueError, "0.25", "dequantize()"),
+        "Tensor(2, 'float32', q)": raises(ValueError, "0.25", "dequantize()"),
+        "tensor([q, q[:1]])": raises(ValueError, "differ"),
+    }
+    check_all(target, {made + code: expected for code, expected in cases.items()})
+
+
+@on_both_pythons
+def test_data_keeps_the_array_that_it_is_a_slice_of(target):
+    script = """from array import array
+def window(code, dtype):
+    return Tensor(20, dtype, memoryview(array(code, range(120)))[100:]).data
+kinds = [("h", "int16"), ("f", "float32"), ("b", "int8")] * 8
+kept = [Tensor((2, 10), dtype, window(code, dtype)) for code, dtype in kinds]
+gc.collect()
+junk = [bytearray(b"U" * 64) for _ in range(300)]
+[t[1, 0] for t in kept]"""
+    check_all(target, {script: [110] * 24})
 
 
 @on_both_pythons

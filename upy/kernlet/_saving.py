@@ -2,7 +2,7 @@
 
 import os
 
-from kernlet import _format
+from kernlet import _format, _use
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,39 +12,50 @@ if TYPE_CHECKING:
     from kernlet._writer import Chunk
 
 _DRAFT = "%s.saving"
-_replace = getattr(os, "replace", os.rename)  # MicroPython has only rename, which on Windows would not overwrite
+_rename = getattr(os, "replace", os.rename)  # MicroPython has only rename, which on Windows would not overwrite
 
 
 def save(path: str, chunks: "Iterable[Chunk]") -> None:
-    from kernlet._writer import write
+    recover(str(path))  # the draft may be the only copy
+    replace(path, lambda file: _use("_writer").write(file, chunks))
 
+
+def replace(path: str, write: "Callable[[BinaryIO], object]") -> None:
+    """Give `path` what write(file) writes. If anything fails, the files are left as they were."""
     path = str(path)
-    draft = _DRAFT % path
-    recover(path)  # the draft may be the only copy
+    draft, existed = _DRAFT % path, _exists(path)
     file = open(draft, "wb")
     try:
         with file:
-            write(file, chunks)
+            write(file)
             file.flush()
             if hasattr(os, "fsync"):
                 os.fsync(file.fileno())
+        _rename(draft, path)
     except BaseException:
-        os.remove(draft)
+        # FAT removes the old file before it renames, and then the draft is the only copy.
+        if _exists(draft) and _exists(path) == existed:
+            os.remove(draft)
         raise
-    _replace(draft, path)
+
+
+def _exists(path: str) -> bool:
+    try:
+        os.stat(path)
+    except OSError:
+        return False
+    return True
 
 
 def recover(path: str) -> None:
     """Finish a save that was cut off. littlefs renames in one step, but FAT first removes the old file."""
-    try:
-        os.stat(path)
-    except OSError:
+    if not _exists(path):
         try:
             with open(_DRAFT % path, "rb") as file:
                 _format.check(file)
         except (OSError, ValueError):
             return
-        _replace(_DRAFT % path, path)
+        _rename(_DRAFT % path, path)
 
 
 def load(path: str, read: "Callable[[BinaryIO, Any], Any]", argument: "Any") -> "Any":

@@ -42,13 +42,13 @@ class Frontend:
         self._levels = _levels(tensor, self.settings, channels)
         self._line = bytearray(max(width, out_width) * planes)
         self._ring = bytearray(taps_down * out_width * planes)
-        self._data = tensor.data
         self._chunks = Chunks(2 if pixel == 2 else 1)
         # The kernel names these words.
         words = [0, 0, 0, kind, self._pitch, left * pixel, width, out_width, out_height, planes, channels]
         words += (taps_across, taps_down, ITEMSIZE[tensor.dtype])
         words += (1, out_width * out_height) if planar else (channels, 1)
         self._state = array("i", words)
+        self._data = _frontend.hold(tensor)
         self.reset()
 
     def reset(self) -> None:

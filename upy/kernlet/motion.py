@@ -71,6 +71,7 @@ class Frontend:
         # The ring has room for a hop more, so that a window stays whole until the next one is.
         self._stream = Stream((window + hop) * axes, window * axes, hop * axes, swap=swap)
         self._ready = False
+        _frontend.hold(tensor)
 
     def _prepare_bands(self, settings: "dict[str, Any]") -> int:
         """Makes the tables for the band energies, and returns the size of the FFT."""

@@ -63,6 +63,11 @@ def _address(buffer: _Buffer, value: int) -> Address:
     return address
 
 
+def address_of(source: Any) -> Address:
+    buffer = _Buffer(source)
+    return _address(buffer, buffer.address)
+
+
 class Pointer:
     """p[i] is loads[origin + i] or stores[origin + i], which raise IndexError past the end of the buffer."""
 
@@ -72,8 +77,7 @@ class Pointer:
         if not isinstance(source, Address):
             if isinstance(source, int):
                 raise ViperFault("a pointer was made from an integer that is not an offset from a buffer")
-            buffer = _Buffer(source)
-            source = _address(buffer, buffer.address)
+            source = address_of(source)
         buffer = source.buffer
         self.address = source
         self.origin = (int(source) - buffer.address) // size

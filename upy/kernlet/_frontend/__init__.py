@@ -6,12 +6,15 @@ Tables are worked out in integers, so that they are the same with a board's floa
 import struct
 from array import array
 
+from kernlet._tensor import Tensor
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 # dtype: bytes (4 for a float), lowest and highest element
 _ELEMENTS = {"int8": (1, -128, 127), "uint8": (1, 0, 255), "int16": (2, -32768, 32767), "float32": (4, 0, 0)}
+_FOR_LOGS = ("units", "per_g", "columns")  # They tell the host how to read a motion log.
 
 
 def _defaults(kind: str) -> "dict[str, Any]":
@@ -47,7 +50,7 @@ def complete(given: "dict[str, Any]", kinds: "tuple[str, ...]") -> "dict[str, An
         raise ValueError("the front end is %r: expected %s" % (kind, ", ".join(kinds)))
     settings = _defaults(kind)
     for name, value in given.items():
-        if name not in settings and name != "kind":
+        if name not in settings and name != "kind" and not (kind == "motion" and name in _FOR_LOGS):
             raise ValueError("%s has no setting %r: it has %s" % (kind, name, ", ".join(sorted(settings))))
         settings[name] = list(value) if isinstance(value, tuple) else value
     return settings
@@ -58,7 +61,7 @@ def settle(target: "Any", given: "dict[str, Any]", kinds: "tuple[str, ...]") -> 
     stored = getattr(target, "frontend", None)
     if hasattr(target, "inputs"):
         target = target.inputs[0]
-    if target is not None and getattr(target, "dtype", None) not in _ELEMENTS:
+    if target is not None and not (isinstance(target, Tensor) and target.dtype in _ELEMENTS):
         raise TypeError(
             "expected a model or Tensor of %s, got %s" % (", ".join(_ELEMENTS), getattr(target, "dtype", type(target)))
         )
@@ -74,6 +77,17 @@ def settle(target: "Any", given: "dict[str, Any]", kinds: "tuple[str, ...]") -> 
         if _rounded(wanted[name]) != _rounded(settings.get(name)):
             raise ValueError("%s is %r, but the model was converted with %r" % (name, given[name], settings.get(name)))
     return target, settings
+
+
+def hold(target: Tensor) -> memoryview:
+    """The data of a Tensor that a front end is going to fill. From now on, it and its meaning cannot be changed."""
+    data = target.data
+    try:
+        data[0] = data[0]
+    except TypeError:
+        raise ValueError("the Tensor is a read-only copy of an unaligned part: give it its own memory") from None
+    target._set(_held=True)
+    return data
 
 
 def _rounded(value: "Any") -> "Any":

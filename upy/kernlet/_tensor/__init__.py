@@ -1,138 +1,119 @@
 """The Tensor. `import kernlet` loads this, so each method's body lives in a module that loads on first use."""
 
-from uctypes import addressof
+from kernlet import _use
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
+    from kernlet._types import Buffer, Scale, Shape, Values
+
 ITEMSIZE = {"float32": 4, "float16": 2, "int32": 4, "int16": 2, "int8": 1, "uint8": 1}
-LAYOUTS = ("NC", "NCL", "NLC", "NCHW", "NHWC", "HWCN", "NCDHW", "NDHWC")
-
-
-def _use(module: str) -> "Any":
-    # Importing is slow even when there is nothing to load, and it leaves a submodule among this package's names.
-    return globals().get(module) or __import__("kernlet._tensor." + module, None, None, ("",))
-
-
-def _shareable(data: "Any", size: int) -> bool:
-    """Whether data is `size` aligned bytes that can be written."""
-    try:
-        memoryview(data)[:0] = b""
-    except (TypeError, ValueError, NotImplementedError):
-        return False
-    return isinstance(data, (bytearray, memoryview)) and len(data) == size and not addressof(data) & 3
 
 
 class Tensor:
-    """Row-major elements in `data`. A stored integer q stands for (q - zero_point) * scale."""
+    """Row-major elements in `data`. A stored integer q stands for (q - zero_point) * scale.
 
-    name: "str | None" = None
+    Every assignment is checked, so `data` is always aligned, and as long as `shape` and `dtype` say.
+    """
+
+    if TYPE_CHECKING:
+        shape: Shape
+        dtype: str
+        data: memoryview
+        layout: str
+        scale: Any  # A float, or a tuple of them
+        zero_point: int
+        size: int
+        name: str | None
+        _held: bool  # By a model or a front end, which relies on its data and on what that means
+        _plain: tuple[Shape, str]  # Only with a blocked layout: the shape and layout before packing
 
     def __init__(
         self,
-        shape: "Any",
+        shape: "int | Sequence[int]",
         dtype: str = "float32",
-        data: "Any" = None,
+        data: "Values" = None,
         layout: str = "ND",
-        scale: "Any" = 1.0,
+        scale: "Scale" = 1.0,
         zero_point: int = 0,
     ) -> None:
-        self.shape: tuple[int, ...] = (shape,) if isinstance(shape, int) else tuple(shape)
-        self.dtype = dtype
-        self.layout = layout
-        self.scale = scale
-        self.zero_point = zero_point
-        size = ITEMSIZE.get(dtype, 0)
-        for extent in self.shape:
-            size *= extent if isinstance(extent, int) and extent > 0 else 0
-        # Only what is out of the ordinary loads the module that checks in full and explains.
-        if not (
-            size
-            and (layout == "ND" or layout in LAYOUTS and len(layout) == len(self.shape))
-            and isinstance(scale, float)
-            and 0 < scale < 1e38
-            and isinstance(zero_point, int)
-            and (scale == 1 and not zero_point or dtype[0] != "f" and -128 * (dtype[0] == "i") <= zero_point < 128)
-        ):
-            size = _use("construct").check(self)
-        if data is None:
-            data = bytearray(size)
-        elif not _shareable(data, size):
-            data = _use("construct").storage(self, data, size)
-        self.data = memoryview(data)
+        _use("_tensor.construct").build(self, shape, dtype, data, layout, scale, zero_point)
 
-    @property
-    def size(self) -> int:
-        return len(self.data) // ITEMSIZE[self.dtype]
+    def __setattr__(self, name: str, value: object) -> None:
+        _use("_tensor.construct").change(self, name, value)
 
-    def tolist(self) -> "Any":
+    def _set(self, **attributes: object) -> "Tensor":
+        for name in attributes:
+            object.__setattr__(self, name, attributes[name])
+        return self
+
+    def tolist(self) -> "Values":
         """The stored values, as nested lists."""
-        return _use("values").tolist(self)
+        return _use("_tensor.values").tolist(self)
 
-    def reshape(self, *shape: "Any", layout: str = "ND") -> "Tensor":
+    def reshape(self, *shape: "int | Sequence[int]", layout: str = "ND") -> "Tensor":
         """The same memory with another shape, in which one extent may be -1."""
-        return _use("construct").reshape(self, shape, layout)
+        return _use("_tensor.construct").reshape(self, shape, layout)
 
     def astype(self, dtype: str) -> "Tensor":
         """A copy of the real values in another dtype, rounded to nearest and saturated."""
         return self.quantize(1.0, 0, dtype)
 
-    def quantize(self, scale: "Any", zero_point: int = 0, dtype: str = "int8") -> "Tensor":
+    def quantize(self, scale: "Scale", zero_point: int = 0, dtype: str = "int8") -> "Tensor":
         """A copy that stores round(value / scale) + zero_point, saturated."""
-        from kernlet._tensor.convert import convert
-
-        return convert(self, dtype, scale, zero_point)
+        return _use("_tensor.convert").convert(self, dtype, scale, zero_point)
 
     def dequantize(self) -> "Tensor":
         """A float32 copy of the real values."""
-        return self.astype("float32")
+        return _use("_tensor.convert").real(self)
 
     def to_layout(self, layout: str, c0: "int | None" = None) -> "Tensor":
         """A copy with its axes in another order, or packed into a blocked layout."""
-        return _use("layouts").to_layout(self, layout, c0)
+        return _use("_tensor.layouts").to_layout(self, layout, c0)
 
     def save(self, path: str) -> None:
         """Write the stored values as a .npy file."""
-        _use("npy").save(self, path)
+        _use("_tensor.npy").save(self, path)
 
     @staticmethod
     def load(path: str) -> "Tensor":
         """Read a .npy file."""
-        return _use("npy").load(path)
+        return _use("_tensor.npy").load(path)
 
     def __len__(self) -> int:
         return self.shape[0] if self.shape else 1
 
-    def __getitem__(self, index: "Any") -> "Any":
-        return _use("values").get(self, index)
+    def __getitem__(self, index: "int | slice | tuple[int | slice, ...]") -> "Values":
+        return _use("_tensor.values").get(self, index)
 
-    def __setitem__(self, index: "Any", value: "Any") -> None:
-        _use("values").put(self, index, value)
+    def __setitem__(self, index: "int | slice | tuple[int | slice, ...]", value: "Values") -> None:
+        _use("_tensor.values").put(self, index, value)
 
     def __repr__(self) -> str:
-        return _use("show").show(self)
+        return _use("_tensor.show").show(self)
 
-    def __add__(self, other: "Any") -> "Tensor":
-        return _use("arithmetic").apply(self, "+", other)
+    def __add__(self, other: "Values") -> "Tensor":
+        return _use("_tensor.arithmetic").apply(self, "+", other)
 
-    def __sub__(self, other: "Any") -> "Tensor":
-        return _use("arithmetic").apply(self, "-", other)
+    def __sub__(self, other: "Values") -> "Tensor":
+        return _use("_tensor.arithmetic").apply(self, "-", other)
 
-    def __mul__(self, other: "Any") -> "Tensor":
-        return _use("arithmetic").apply(self, "*", other)
+    def __mul__(self, other: "Values") -> "Tensor":
+        return _use("_tensor.arithmetic").apply(self, "*", other)
 
-    def __truediv__(self, other: "Any") -> "Tensor":
-        return _use("arithmetic").apply(self, "/", other)
+    def __truediv__(self, other: "Values") -> "Tensor":
+        return _use("_tensor.arithmetic").apply(self, "/", other)
 
-    def __matmul__(self, other: "Any") -> "Tensor":
-        return _use("arithmetic").apply(self, "@", other)
+    def __matmul__(self, other: "Values") -> "Tensor":
+        return _use("_tensor.arithmetic").apply(self, "@", other)
 
-    def __rsub__(self, other: "Any") -> "Tensor":
-        return _use("arithmetic").apply(other, "-", self)
+    def __rsub__(self, other: "Values") -> "Tensor":
+        return _use("_tensor.arithmetic").apply(other, "-", self)
 
-    def __rtruediv__(self, other: "Any") -> "Tensor":
-        return _use("arithmetic").apply(other, "/", self)
+    def __rtruediv__(self, other: "Values") -> "Tensor":
+        return _use("_tensor.arithmetic").apply(other, "/", self)
 
     def __neg__(self) -> "Tensor":
         return self * -1
@@ -141,10 +122,32 @@ class Tensor:
     __rmul__ = __mul__
 
     @property
-    def __array_interface__(self) -> "dict[str, Any]":
-        return _use("npy").interface(self)
+    def __array_interface__(self) -> "dict[str, object]":
+        return _use("_tensor.npy").interface(self)
 
 
-def tensor(values: "Any", dtype: str = "float32", layout: str = "ND") -> Tensor:
+def wrap(
+    shape: "Shape",
+    dtype: str = "float32",
+    data: "Buffer | None" = None,
+    layout: str = "ND",
+    scale: "Scale" = 1.0,
+    zero_point: int = 0,
+    name: "str | None" = None,
+    held: bool = False,
+    t: "Tensor | None" = None,
+) -> Tensor:
+    """Tensor(), for arguments that are known to be right. It checks nothing, and loads nothing. It may fill in `t`."""
+    size = 1
+    for extent in shape:
+        size *= extent
+    data = memoryview(bytearray(size * ITEMSIZE[dtype]) if data is None else data)
+    return (object.__new__(Tensor) if t is None else t)._set(
+        shape=shape, dtype=dtype, data=data, layout=layout, scale=scale, zero_point=zero_point, size=size, name=name,
+        _held=held,
+    )  # fmt: skip
+
+
+def tensor(values: "Values", dtype: str = "float32", layout: str = "ND") -> Tensor:
     """A new Tensor with the shape and values of nested lists."""
-    return _use("construct").from_nested(values, dtype, layout)
+    return _use("_tensor.construct").from_nested(values, dtype, layout)

@@ -1,15 +1,16 @@
 """A Tensor's operators. They work on real values, broadcast as numpy's do, and give float32."""
 
-from kernlet._tensor import Tensor, tensor
+from kernlet import _use
+from kernlet._tensor import Tensor, tensor, wrap
 from kernlet._tensor.checks import check
 from kernlet.f32._calls import binary, scalar
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from kernlet._types import Buffer, Values
 
 
-def apply(a: "Any", symbol: str, b: "Any") -> "Any":
+def apply(a: "Values", symbol: str, b: "Values") -> "Values":
     operation = "+-*/".find(symbol)  # its place in BINARY
     if isinstance(b, (int, float)) and operation >= 0:
         a = _floats(a)
@@ -23,25 +24,24 @@ def apply(a: "Any", symbol: str, b: "Any") -> "Any":
     if a.shape == b.shape and a.layout == b.layout:
         return _repeated(operation, a, b.data, b.size)
 
-    from kernlet._operators import broadcast, float32
-
     larger, smaller = (a, b) if len(a.shape) >= len(b.shape) else (b, a)
     if smaller.layout != (larger.layout if len(a.shape) == len(b.shape) else "ND"):
         raise ValueError("layouts %s %s and %s %s must be equal" % (a.layout, a.shape, b.layout, b.shape))
-    shape, axes = broadcast(a.shape, b.shape)
+    shape, axes = _use("_operators").broadcast(a.shape, b.shape)
     out = Tensor(shape, "float32", None, larger.layout)
+    float32 = _use("_operators.float32")
     float32.binary(float32.BINARY[operation], axes).run(out.data, a.data, b.data)
     return out
 
 
-def _repeated(operation: int, a: Tensor, b: "Any", count: int) -> Tensor:
+def _repeated(operation: int, a: Tensor, b: "Buffer", count: int) -> Tensor:
     """The common cases, which need not load or run the code that plans a broadcast."""
-    out = Tensor(a.shape, "float32", None, a.layout)
+    out = wrap(a.shape, "float32", None, a.layout)
     binary(operation, out.data, a.data, b, count)
     return out
 
 
-def _floats(x: "Any") -> Tensor:
+def _floats(x: "Values") -> Tensor:
     if not isinstance(x, Tensor):
         return tensor(x)
     if x.dtype != "float32":
@@ -52,8 +52,7 @@ def _floats(x: "Any") -> Tensor:
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
     """A vector is a row on the left and a column on the right. The left may have any leading axes."""
-    from kernlet.f32._matrix import mat_mul
-
+    mat_mul = _use("f32._matrix").mat_mul
     if not a.shape or len(b.shape) not in (1, 2) or a.shape[-1] != b.shape[0]:
         raise ValueError("cannot multiply %s by %s" % (a.shape, b.shape))
     if len(a.shape) == len(b.shape) == 2:

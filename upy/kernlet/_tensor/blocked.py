@@ -6,9 +6,9 @@ of 16. So a blocked tensor is a strided copy of the whole blocks, and one more o
 
 from kernlet._operators import strides
 from kernlet._operators.moves import copies
-from kernlet._tensor import ITEMSIZE, LAYOUTS, Tensor
-from kernlet._tensor.construct import count
-from kernlet._tensor.layouts import order, whole
+from kernlet._tensor import ITEMSIZE, Tensor, wrap
+from kernlet._tensor.construct import LAYOUTS, count
+from kernlet._tensor.layouts import order
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,27 +41,23 @@ def _pack(t: Tensor, layout: str, c0: "int | None") -> Tensor:
     if not isinstance(c0, int) or c0 < 1 or (layout == "NC1HWC0_C04" and c0 != 4):
         raise ValueError("%s cannot have c0=%r" % (layout, c0))
     shape, blocks = _plan(t, layout, c0)
-    result: Any = Tensor(shape, t.dtype)
-    result.layout, result.scale, result.zero_point, result.name = layout, t.scale, t.zero_point, t.name
-    result._plain = t.shape, t.layout
-    data = whole(t, count(t.shape) * ITEMSIZE[t.dtype])
+    result = wrap(tuple(shape), t.dtype, None, layout, t.scale, t.zero_point, t.name)._set(_plain=(t.shape, t.layout))
     for extents, plain, stored, starts in blocks:
         for step in copies(ITEMSIZE[t.dtype], extents, plain, stored, starts):
-            step.run(result.data, data)
+            step.run(result.data, t.data)
     return result
 
 
-def _unpack(t: "Any", layout: "str | None") -> Tensor:
-    shape, original = t._plain
+def _unpack(t: Tensor, layout: "str | None") -> Tensor:
+    sizes, original = t._plain
     layout = layout or original
-    shape = [shape[axis] for axis in order(original, shape, layout)]
+    shape = [sizes[axis] for axis in order(original, sizes, layout)]
     result = Tensor(shape, t.dtype, None, layout, t.scale, t.zero_point)
     result.name = t.name
-    shape, blocks = _plan(result, t.layout, t.shape[-1])
-    data = whole(t, count(shape) * ITEMSIZE[t.dtype])
+    blocks = _plan(result, t.layout, t.shape[-1])[1]
     for extents, plain, stored, starts in blocks:
         for step in copies(ITEMSIZE[t.dtype], extents, stored, plain, (starts[1], starts[0])):
-            step.run(result.data, data)
+            step.run(result.data, t.data)
     return result
 
 

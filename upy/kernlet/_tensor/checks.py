@@ -2,7 +2,7 @@
 
 from uctypes import addressof
 
-from kernlet._tensor import ITEMSIZE, LAYOUTS, Tensor
+from kernlet._tensor import Tensor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,18 +16,13 @@ def _wrong_dtype(t: Tensor, dtype: str) -> TypeError:
 
 
 def check(t: Tensor, dtype: str = "float32") -> "tuple[int, ...]":
-    """The shape of a Tensor that a kernel may be given. Its attributes can be assigned, so none is taken on trust."""
+    """The shape of a Tensor that a kernel may be given."""
     if not isinstance(t, Tensor):
         raise TypeError("got %s, not a Tensor: make one with kernlet.tensor()" % type(t).__name__)
     if t.dtype != dtype:
         raise _wrong_dtype(t, dtype)
-    if t.layout != "ND" and t.layout not in LAYOUTS:
+    if hasattr(t, "_plain"):
         raise ValueError("got the blocked layout %s: unpack it with to_layout() first" % t.layout)
-    size = ITEMSIZE[dtype]
-    for extent in t.shape:
-        size *= extent if extent > 0 else 0
-    if not size or size != len(t.data) or addressof(t.data) & 3:
-        raise ValueError("shape %s does not match the tensor's %d bytes of aligned data" % (t.shape, len(t.data)))
     return t.shape
 
 
@@ -53,6 +48,11 @@ def check_out(
         raise ValueError("out has shape %s, but the result has %s" % (out.shape, shape))
     if out.layout != layout and out.layout != "ND" and layout != "ND":
         raise ValueError("out is %s %s, but the result is %s %s" % (out.layout, shape, layout, shape))
+    if dtype != "float32":
+        try:
+            out.data[0] = out.data[0]
+        except TypeError:
+            raise ValueError("out is a read-only copy of an unaligned part: assign the result to the part") from None
     size = len(out.data)
     for t in inputs:
         gap = addressof(t.data) - addressof(out.data)

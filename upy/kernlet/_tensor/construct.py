@@ -1,151 +1,131 @@
-"""Making Tensors: from values, around other buffers, and as views of another Tensor."""
+"""Making Tensors and changing their attributes. These checks are what keeps every Tensor consistent."""
 
 from array import array
 
 from uctypes import addressof
 
-from kernlet._tensor import ITEMSIZE, LAYOUTS, Tensor
-from kernlet._tensor.values import LIMITS, encode
+from kernlet import _use
+from kernlet._tensor import ITEMSIZE, Tensor, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
-# The array typecodes whose memory a dtype can share. MicroPython has no array of halves, so "H" holds their bits.
-_SHARED = {"float32": "f", "float16": "eH", "int32": "il", "int16": "h"}
+    from kernlet._types import Buffer, Scale, Shape, Values
+
+LAYOUTS = ("NC", "NCL", "NLC", "NCHW", "NHWC", "HWCN", "NCDHW", "NDHWC")
+_DESCRIPTION = ("shape", "dtype", "layout", "scale", "zero_point")
 
 
-def count(shape: "Any") -> int:
+def count(shape: "Sequence[int]") -> int:
     result = 1
     for extent in shape:
         result *= extent
     return result
 
 
-def check(t: Tensor) -> int:
-    """Check a new Tensor's attributes, make plain Python numbers of them, and return its size in bytes."""
-    if t.dtype not in ITEMSIZE:
-        raise ValueError("got dtype %r, not one of %s" % (t.dtype, ", ".join(sorted(ITEMSIZE))))
-    if any(isinstance(extent, (float, str)) or extent < 1 for extent in t.shape):
-        raise ValueError("got shape %s, but every extent must be a whole number from 1" % (t.shape,))
-    t.shape = tuple(int(extent) for extent in t.shape)
-    if t.layout != "ND" and t.layout not in LAYOUTS:
-        known = ", ".join(LAYOUTS)
-        raise ValueError("got layout %r, not ND, %s; to_layout() makes the blocked ones" % (t.layout, known))
-    if t.layout != "ND" and len(t.layout) != len(t.shape):
-        raise ValueError("layout %s needs %d axes, but the shape is %s" % (t.layout, len(t.layout), t.shape))
+def build(t: Tensor, shape: "Any", dtype: str, data: "Values", layout: str, scale: "Scale", zero_point: int) -> None:
+    shape, dtype, layout, scale, zero_point = _checked(shape, dtype, layout, scale, zero_point)
+    wrap(shape, dtype, None if data is None else b"", layout, scale, zero_point, None, False, t)
+    if data is not None:
+        t._set(data=memoryview(_storage(t, data)))
+
+
+def change(t: Tensor, name: str, value: "Any") -> None:
+    """An assignment to an attribute, which must agree with the others as they are."""
+    if name == "size":
+        raise AttributeError("size follows from shape, and cannot be assigned")
+    if name in ("data", "dtype", "scale", "zero_point") and t._held:
+        remedy = "write into it with .data[:] = ..." if name == "data" else "make another Tensor around its data"
+        raise AttributeError("a model or a front end uses this Tensor, so its %s is fixed: %s" % (name, remedy))
+    if name == "data":
+        value = memoryview(_storage(t, value))
+    elif name in _DESCRIPTION:
+        fields = [getattr(t, each) for each in _DESCRIPTION]
+        if hasattr(t, "_plain"):  # Scales run along the axes that it had before it was packed.
+            if name in ("shape", "layout"):
+                raise ValueError("got the blocked layout %s: unpack it with to_layout() first" % t.layout)
+            fields[0], fields[2] = t._plain
+        place, size = _DESCRIPTION.index(name), count(fields[0]) * ITEMSIZE[t.dtype]
+        fields[place] = value
+        checked = _checked(*fields)
+        if count(checked[0]) * ITEMSIZE[checked[1]] != size:
+            raise ValueError("%s of shape %s does not match the tensor's %d bytes" % (checked[1], checked[0], size))
+        value = checked[place]
+    object.__setattr__(t, name, value)
+
+
+def _checked(
+    shape: "Any", dtype: str, layout: str, scale: "Scale", zero_point: int
+) -> "tuple[Shape, str, str, Scale, int]":
+    """The same, in plain Python numbers."""
+    if dtype not in ITEMSIZE:
+        raise ValueError("got dtype %r, not one of %s" % (dtype, ", ".join(sorted(ITEMSIZE))))
+    shape = (shape,) if isinstance(shape, int) else tuple(shape)
+    for extent in shape:
+        if isinstance(extent, (float, str)) or extent < 1:
+            raise ValueError("got shape %s, but every extent must be a whole number from 1" % (shape,))
+    shape = tuple(map(int, shape))
+    if layout != "ND" and layout not in LAYOUTS:
+        raise ValueError("got layout %r, not ND, %s; to_layout() makes the blocked ones" % (layout, ", ".join(LAYOUTS)))
+    if layout != "ND" and len(layout) != len(shape):
+        raise ValueError("layout %s needs %d axes, but the shape is %s" % (layout, len(layout), shape))
+    if isinstance(scale, float) and scale == 1 and zero_point == 0:
+        return shape, dtype, layout, 1.0, 0
+    return shape, dtype, layout, _checked_scale(shape, dtype, layout, scale), _checked_zero_point(dtype, zero_point)
+
+
+def _checked_scale(shape: "Shape", dtype: str, layout: str, scale: "Any") -> "Scale":
     try:
-        scales = t.scale = tuple(float(scale) for scale in t.scale)
+        scales = scale = tuple(map(float, scale))
     except TypeError:
-        t.scale = float(t.scale)
-        scales = (t.scale,)
+        scale = float(scale)
+        scales = (scale,)
     else:
-        channel_axis(t)
-    if not all(0 < scale < float("inf") for scale in array("f", scales)):
-        raise ValueError("a scale must be a positive, finite float32, not %r" % (t.scale,))
-    if t.dtype not in LIMITS and (t.scale != 1 or t.zero_point):
-        raise ValueError("a %s tensor has no scale or zero point: use quantize()" % t.dtype)
-    low, high = LIMITS.get(t.dtype, (0, 0))
-    if not low <= t.zero_point <= high or t.zero_point != int(t.zero_point):
-        raise ValueError("got zero point %r, but %s holds integers from %d to %d" % (t.zero_point, t.dtype, low, high))
-    t.zero_point = int(t.zero_point)
-    return count(t.shape) * ITEMSIZE[t.dtype]
+        channel_axis(shape, layout, len(scales))
+    if not all(0 < each < float("inf") for each in array("f", scales)):
+        raise ValueError("a scale must be a positive, finite float32, not %r" % (scale,))
+    if dtype[0] == "f" and scale != 1:
+        raise ValueError("a %s tensor has no scale: use quantize()" % dtype)
+    return scale
 
 
-def channel_axis(t: Tensor) -> int:
-    """The axis that a sequence of scales runs along: N (the first, in ND) if it fits, otherwise C (the last)."""
-    for axis in (0, len(t.shape) - 1) if t.layout == "ND" else (t.layout.find("N"), t.layout.find("C")):
-        if t.shape and t.shape[axis] == len(t.scale):
+def _checked_zero_point(dtype: str, zero_point: int) -> int:
+    if dtype[0] == "f" and zero_point:
+        raise ValueError("a %s tensor has no zero point: use quantize()" % dtype)
+    values = 1 << 8 * ITEMSIZE[dtype]
+    low = 0 if dtype == "uint8" else -values // 2
+    if not low <= zero_point < low + values or zero_point != int(zero_point):
+        got = zero_point, dtype, low, low + values - 1
+        raise ValueError("got zero point %r, but %s holds integers from %d to %d" % got)
+    return int(zero_point)
+
+
+def channel_axis(shape: "Shape", layout: str, scales: int) -> int:
+    """The axis that so many scales run along: N (the first, in ND) if it fits, otherwise C (the last)."""
+    for axis in (0, len(shape) - 1) if layout == "ND" else (layout.find("N"), layout.find("C")):
+        if shape and shape[axis] == scales:
             return axis
-    raise ValueError("got %d scales, not one for each output channel of shape %s" % (len(t.scale), t.shape))
+    raise ValueError("got %d scales, not one for each output channel of shape %s" % (scales, shape))
 
 
-def storage(t: Tensor, data: "Any", size: int) -> "Any":
-    """Bytes for `t`: the memory of `data` where that holds its dtype and can be written, otherwise a copy."""
-    try:
-        if isinstance(data, str):
-            raise TypeError
-        view = memoryview(data)
-    except TypeError:
-        return _flat(t, data)
-    code, width = _element(data, view)
-    if width > 1 and (width != ITEMSIZE[t.dtype] or code not in _SHARED[t.dtype]):
-        return _flat(t, data.flat if hasattr(data, "flat") else data)
-    got = getattr(view, "nbytes", len(view) * width)
-    if got != size:
-        raise ValueError("got %d bytes, but %s of shape %s takes %d" % (got, t.dtype, t.shape, size))
-    if not _writable(view):
-        return bytearray(view)
-    if addressof(view) & 3:
-        raise ValueError("the buffer does not start at a multiple of 4 bytes: pass bytes(buffer) to copy it")
-    if hasattr(view, "cast"):
-        return view.cast("B")
-    from uctypes import bytearray_at
-
-    t._owner = data  # type: ignore[attr-defined]  # An address inside a block does not keep the block alive.
-    return bytearray_at(addressof(view), size)
+def run_of_one_scale(t: Tensor) -> int:
+    """How many elements in a row share a scale, where each channel has its own."""
+    return count(t.shape[channel_axis(t.shape, t.layout, len(t.scale)) + 1 :])
 
 
-def _element(data: "Any", view: memoryview) -> "tuple[str, int]":
-    """A buffer's typecode and item size. MicroPython has neither attribute."""
-    if hasattr(view, "format"):
-        return view.format.lstrip("<=@"), view.itemsize
-    width = len(bytes(view[:1]))
-    if isinstance(data, array):
-        return repr(data[:0])[7], width
-    return "f" if width and isinstance(view[0], float) else "h" if width == 2 else "i", width
+def _storage(t: Tensor, data: "Values") -> "Buffer":
+    if type(data) is bytearray and len(data) == t.size * ITEMSIZE[t.dtype] and not addressof(data) & 3:
+        return data
+    return _use("_tensor.storage").storage(t, data)
 
 
-def _writable(view: memoryview) -> bool:
-    if hasattr(view, "readonly"):
-        return view.c_contiguous and not view.readonly
-    try:
-        view[:0] = view[:0]
-    except TypeError:
-        return False
-    return True
-
-
-def _flat(t: Tensor, values: "Any") -> bytearray:
-    if isinstance(values, (list, tuple)) and values and isinstance(values[0], (list, tuple)):
-        raise TypeError("data takes flat values: for nested lists, use kernlet.tensor()")
-    data = encode(t.dtype, values)
-    got = len(data) // ITEMSIZE[t.dtype]
-    if got != count(t.shape):
-        raise ValueError("got %d values, but shape %s takes %d" % (got, t.shape, count(t.shape)))
-    return data
-
-
-def from_nested(values: "Any", dtype: str, layout: str) -> Tensor:
-    if hasattr(values, "tolist"):
-        values = values.tolist()
-    shape, first = [], values
-    while hasattr(first, "__len__") or isinstance(first, (list, tuple, range, array, bytes, bytearray, memoryview)):
-        if isinstance(first, str) or not len(first):
-            raise ValueError("a tensor is made of numbers, and has at least one: got %r" % (first,))
-        shape.append(len(first))
-        first = first[0]
+def from_nested(values: "Values", dtype: str, layout: str) -> Tensor:
+    nested = _use("_tensor.nested")
+    values, shape = nested.measured(values)
     result = Tensor(shape, dtype, None, layout)
-    _fill(result, values if shape else [values], shape or [1], 0)
-    return result
-
-
-def _fill(t: Tensor, values: "Any", shape: "list[int]", position: int) -> int:
-    if isinstance(values, (int, float)) or len(values) != shape[0]:
-        got = "a number" if isinstance(values, (int, float)) else "one of %d" % len(values)
-        raise ValueError("the rows differ in length: got %s among rows of %d" % (got, shape[0]))
-    if len(shape) > 1:
-        for row in values:
-            position = _fill(t, row, shape[1:], position)
-        return position
-    data = encode(t.dtype, values)
-    t.data[position : position + len(data)] = data
-    return position + len(data)
-
-
-def view(t: Tensor, shape: "Any", data: "Any", layout: str, scale: "Any") -> Tensor:
-    result = Tensor(shape, t.dtype, data, layout, scale, t.zero_point)
-    result._owner = getattr(t, "_owner", None)  # type: ignore[attr-defined]
+    nested.write(result.data, values, shape, dtype)
     return result
 
 
@@ -157,12 +137,8 @@ def reshape(t: Tensor, shape: "Any", layout: str) -> Tensor:
         shape = tuple(t.size // -count(asked) if extent == -1 else extent for extent in asked)
     if count(shape) != t.size:
         raise ValueError("cannot reshape %s to %s" % (t.shape, asked))
-    result = view(t, shape, t.data, layout, t.scale)
-    if isinstance(t.scale, tuple) and _run(result) != _run(t):
+    shape = _checked(shape, t.dtype, layout, t.scale, t.zero_point)[0]
+    result = wrap(shape, t.dtype, t.data, layout, t.scale, t.zero_point)
+    if isinstance(t.scale, tuple) and run_of_one_scale(result) != run_of_one_scale(t):
         raise ValueError("reshaping %s to %s would mix channels that have different scales" % (t.shape, asked))
     return result
-
-
-def _run(t: Tensor) -> int:
-    """How many elements in a row share a scale."""
-    return count(t.shape[channel_axis(t) + 1 :])

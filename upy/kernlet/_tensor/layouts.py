@@ -1,8 +1,10 @@
 """Conversion between layouts. Each is a strided copy."""
 
+from kernlet import _use
 from kernlet._operators import strides
 from kernlet._operators.moves import copies
-from kernlet._tensor import ITEMSIZE, LAYOUTS, Tensor
+from kernlet._tensor import ITEMSIZE, Tensor
+from kernlet._tensor.construct import LAYOUTS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,9 +14,7 @@ if TYPE_CHECKING:
 def to_layout(t: Tensor, layout: str, c0: "int | None") -> Tensor:
     plain = ("ND",) + LAYOUTS
     if t.layout not in plain or layout not in plain:
-        from kernlet._tensor import blocked
-
-        return blocked.convert(t, layout, c0)
+        return _use("_tensor.blocked").convert(t, layout, c0)
     if c0 is not None:
         raise ValueError("c0 is for blocked layouts, not %s" % layout)
     return permuted(t, layout)
@@ -36,10 +36,5 @@ def permuted(t: Tensor, layout: str) -> Tensor:
     result.name = t.name
     steps = strides(t.shape)
     for step in copies(ITEMSIZE[t.dtype], result.shape, [steps[axis] for axis in axes], strides(result.shape)):
-        step.run(result.data, whole(t, len(result.data)))
+        step.run(result.data, t.data)
     return result
-
-
-def whole(t: Tensor, size: int) -> memoryview:
-    """The data of `t`, checked again, since its attributes can be assigned."""
-    return Tensor(size, "uint8", t.data).data

@@ -2,28 +2,27 @@
 
 import struct
 
+from kernlet import _use
 from kernlet._tensor import ITEMSIZE, Tensor
 from kernlet._tensor.construct import count
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import BinaryIO
 
 _MAGIC = b"\x93NUMPY"
 _DESCRIPTIONS = {"float32": "<f4", "float16": "<f2", "int32": "<i4", "int16": "<i2", "int8": "|i1", "uint8": "|u1"}
 
 
-def interface(t: Tensor) -> "dict[str, Any]":
-    data = Tensor(t.shape, t.dtype, t.data).data  # numpy takes the size on trust
-    return {"version": 3, "shape": t.shape, "typestr": _DESCRIPTIONS[t.dtype], "data": data}
+def interface(t: Tensor) -> "dict[str, object]":
+    return {"version": 3, "shape": t.shape, "typestr": _DESCRIPTIONS[t.dtype], "data": t.data}
 
 
 def save(t: Tensor, path: str) -> None:
     header = "{'descr': '%s', 'fortran_order': False, 'shape': %s}" % (_DESCRIPTIONS[t.dtype], t.shape)
     header += " " * (-(len(header) + 11) % 64) + "\n"
-    with open(path, "wb") as file:
-        file.write(_MAGIC + struct.pack("<BBH", 1, 0, len(header)) + header.encode())
-        file.write(t.data)
+    pieces = _MAGIC + struct.pack("<BBH", 1, 0, len(header)) + header.encode(), t.data
+    _use("_saving").replace(path, lambda file: [file.write(piece) for piece in pieces])
 
 
 def load(path: str) -> Tensor:
@@ -50,15 +49,13 @@ def load(path: str) -> Tensor:
             file.readinto(t.data)
             return t
         data = file.read()
-    from kernlet._operators import strides
-    from kernlet._operators.moves import copies
-
+    strides, copies = _use("_operators").strides, _use("_operators.moves").copies
     for step in copies(ITEMSIZE[dtype], shape, strides(list(shape)[::-1])[::-1], strides(shape)):
         step.run(t.data, data)
     return t
 
 
-def _header(file: "Any", size: int) -> "tuple[str, bool, tuple[int, ...]]":
+def _header(file: "BinaryIO", size: int) -> "tuple[str, bool, tuple[int, ...]]":
     """The header is a Python literal, which a board could only parse by running it."""
     start = file.read(8)
     if start[:6] != _MAGIC or not 1 <= start[6] <= 3:

@@ -52,6 +52,7 @@ class Frontend:
         if target is None:
             raise TypeError("expected a model or a Tensor to fill, got None")
         self._start(_settle(target, preset, settings), bits, gain, remove_dc)
+        _frontend.hold(self._tensor)
 
     def _start(self, settled: "Any", bits: int = 16, gain: float = 1, remove_dc: bool = False) -> None:
         tensor, settings, recipe = settled
@@ -62,7 +63,7 @@ class Frontend:
         self._frames = whole("frames", settings["frames"], 1, 1 << 22)
         self._row_step, self._column_step = _frontend.steps(tensor, settings, self._frames, recipe.columns)
         self.settings: dict[str, Any] = settings
-        self._data = tensor.data
+        self._tensor, self._data = tensor, tensor.data
         self._plan = recipe.plan(tensor)
         self._recipe = recipe
         self._window = settings["window"]

@@ -4,6 +4,7 @@ from math import exp
 
 from micropython import const
 
+from kernlet import _use
 from kernlet._tensor import Tensor
 from kernlet._tensor.checks import alike, check
 from kernlet.f32._calls import binary, formula, mapped, result, scalar
@@ -79,11 +80,9 @@ def expf_fast(x: float) -> float:
 
 
 def softmax(x: Tensor, out: "Tensor | None" = None) -> Tensor:
-    from kernlet._operators import float32
-
     out = result(out, check(x), x.layout, True, x)
     count = x.shape[-1] if x.shape else 1
-    float32.softmax(x.size // count, count).run(out.data, x.data)
+    _use("_operators.float32").softmax(x.size // count, count).run(out.data, x.data)
     return out
 
 

@@ -2,9 +2,10 @@
 
 from array import array
 
+from kernlet import _use
 from kernlet._tensor import Tensor
 from kernlet._tensor.checks import axis_of, check
-from kernlet.f32._calls import formula, kernel, number, scalar
+from kernlet.f32._calls import formula, number, scalar
 
 _state = array("I")  # empty until seeded
 
@@ -43,7 +44,7 @@ def tensor_init_uniform(t: Tensor, low: float, high: float) -> Tensor:
         from random import getrandbits
 
         seed(getrandbits(32))
-    kernel("random_f32").fill(t.data, t.size, _state)
+    _use("_kernels.random_f32").fill(t.data, t.size, _state)
     formula("x k1 k0 - * k0 + k1 min", t.data, t.data, t.data, low, high)
     return t
 

@@ -1,8 +1,9 @@
 """Matrix products and transposes."""
 
+from kernlet import _use
 from kernlet._tensor import Tensor
 from kernlet._tensor.checks import check
-from kernlet.f32._calls import kernel, result
+from kernlet.f32._calls import result
 
 
 def _product(a: Tensor, b: Tensor, c: "Tensor | None", out: "Tensor | None", form: str) -> Tensor:
@@ -24,7 +25,7 @@ def _product(a: Tensor, b: Tensor, c: "Tensor | None", out: "Tensor | None", for
     a_row, a_step = (1, rows) if a_t else (depth, 1)
     b_column, b_step = (depth, 1) if b_t else (1, columns)
     c_start = -1 if c is None else 0
-    kernel("matrix_f32").product(
+    _use("_kernels.matrix_f32").product(
         out.data, a.data, b.data, addend.data, rows, columns, depth,
         0, out_row, out_column, 0, a_row, a_step, 0, b_column, b_step, c_start, 0, 1,
     )  # fmt: skip
@@ -74,10 +75,7 @@ def transpose_matrix(x: Tensor) -> Tensor:
         raise ValueError("got shape %s, not a matrix of shape (N, M)" % (x.shape,))
     rows, columns = x.shape
     if rows > 1 and columns > 1:
-        from kernlet._operators.moves import copies
-
         source = bytearray(x.data)
-        for step in copies(4, x.shape, (columns, 1), (1, rows)):
+        for step in _use("_operators.moves").copies(4, x.shape, (columns, 1), (1, rows)):
             step.run(x.data, source)
-    x.shape, x.layout = (columns, rows), "ND"
-    return x
+    return x._set(shape=(columns, rows), layout="ND")

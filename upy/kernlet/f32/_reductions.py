@@ -2,27 +2,28 @@
 
 from micropython import const
 
+from kernlet import _use
 from kernlet._tensor import Tensor
 from kernlet._tensor.checks import axis_of, check
-from kernlet.f32._calls import binary, formula, kernel, number, result, scalar
+from kernlet.f32._calls import binary, formula, number, result, scalar
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from kernlet._types import Buffer
 
 _BLOCK = const(128)  # Summing block by block keeps an FPU's rounding errors small.
 _DIV = const(3)
 
 
-def _accumulate(out: "Any", a: "Any", start: int, count: int, step: int, outputs: int = 1, gap: int = 0) -> None:
+def _accumulate(out: "Buffer", a: "Buffer", start: int, count: int, step: int, outputs: int = 1, gap: int = 0) -> None:
     """out[n] += Σ a[start + n·gap + k·step], for k below `count`."""
-    product, one = kernel("matrix_f32").product, scalar(1)
+    product, one = _use("_kernels.matrix_f32").product, scalar(1)
     for first in range(0, count, _BLOCK):
         depth = _BLOCK if count - first > _BLOCK else count - first
         product(out, a, one, out, outputs, 1, depth, 0, 1, 0, start + first * step, gap, step, 0, 0, 0, 0, 1, 0)
 
 
-def sum_of(text: str, a: "Any", b: "Any") -> float:
+def sum_of(text: str, a: memoryview, b: memoryview) -> float:
     """The sum of a formula over the bytes a and b."""
     total, block = scalar(0), memoryview(bytearray(4 * _BLOCK))
     for start in range(0, len(a), len(block)):
@@ -47,7 +48,7 @@ def norm_squared(x: Tensor) -> float:
 def _peak(x: Tensor, largest: int) -> float:
     check(x)
     best = scalar(0)
-    kernel("peak_f32").peak(best, x.data, 0, x.size, largest)
+    _use("_kernels.peak_f32").peak(best, x.data, 0, x.size, largest)
     return number(best)
 
 
@@ -92,13 +93,12 @@ def mean_channelwise(x: Tensor, axis: int, out: "Tensor | None" = None) -> Tenso
 
 
 def variance_channelwise(x: Tensor, axis: int, means: Tensor, out: "Tensor | None" = None) -> Tensor:
-    from kernlet._operators import broadcast, float32
-
     shape = _around(x, axis)
     if check(means) != (shape[1],):
         raise ValueError("means has shape %s, but axis %d of %s needs %s" % (means.shape, axis, x.shape, shape[1:2]))
     out = result(out, means.shape, "ND", False, x, means)
     squares = Tensor(shape)
-    float32.binary("sub", broadcast(shape, (shape[1], 1))[1]).run(squares.data, x.data, means.data)
+    axes = _use("_operators").broadcast(shape, (shape[1], 1))[1]
+    _use("_operators.float32").binary("sub", axes).run(squares.data, x.data, means.data)
     formula("square", squares.data, squares.data, squares.data)
     return _channelwise(squares, 1, out, True)

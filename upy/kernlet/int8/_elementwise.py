@@ -1,5 +1,6 @@
 """Arithmetic, activations and softmax."""
 
+from kernlet import _use
 from kernlet._operators import broadcast, int8
 from kernlet._tensor import Tensor
 from kernlet._tensor.checks import alike
@@ -48,13 +49,11 @@ def _lookup(
     x: Tensor, out: "Tensor | None", usual: "tuple[float, int] | None", function: str, alpha: float = 0, beta: float = 0
 ) -> Tensor:
     """The float32 function of all 256 values, as a table. Without `out`, the result is quantised as `usual` or as x."""
-    from kernlet._operators import float32
-
     own = operand(x)
     scale, zero_point = usual or own if out is None else operand(out)
     out = result(out, x.shape, x.layout, scale, zero_point, (x,), True)
     reals = Tensor(256, "int8", bytearray(range(256)), "ND", own[0], own[1]).dequantize()
-    float32.unary(function, 256, alpha, beta).run(reals.data, reals.data, reals.data)
+    _use("_operators.float32").unary(function, 256, alpha, beta).run(reals.data, reals.data, reals.data)
     int8.lookup(x.size).run(out.data, x.data, reals.quantize(scale, zero_point).data)
     return out
 

@@ -18,9 +18,8 @@ def single(value: float) -> float:
 def operand(t: Tensor) -> "tuple[float, int]":
     """The scale and zero point of an int8 Tensor that has one of each."""
     check(t, "int8")
-    if not isinstance(t.scale, (int, float)) or not t.scale > 0 or t.zero_point not in range(-128, 128):
-        got = t.scale, t.zero_point, t.shape
-        raise ValueError("got scale %r and zero point %r for shape %s, not one positive scale and an int8" % got)
+    if isinstance(t.scale, tuple):
+        raise ValueError("got %d scales for shape %s, not one positive scale" % (len(t.scale), t.shape))
     return single(t.scale), t.zero_point
 
 

@@ -2,6 +2,7 @@
 
 from array import array
 
+from kernlet import _use
 from kernlet._operators import float32
 from kernlet._tensor import Tensor, tensor
 from kernlet.learn._space import Space, check_range
@@ -11,16 +12,14 @@ if TYPE_CHECKING:
     from typing import Any
 
     from kernlet._model import Model
+    from kernlet._types import Values
 
 __all__ = ["AnomalyDetector", "Classifier", "load"]
 
 
 def load(path: str, model: "Model | None" = None) -> "Classifier | AnomalyDetector":
     """A learner that save() wrote. `model` is the one that it was made with, if any."""
-    from kernlet import _saving
-    from kernlet.learn import _files
-
-    return _saving.load(path, _files.load, model)
+    return _use("_saving").load(path, _use("learn._files").load, model)
 
 
 class _Learner:
@@ -47,26 +46,22 @@ class _Learner:
 
     def save(self, path: str) -> None:
         """Write the examples for load()."""
-        from kernlet.learn import _files
-
-        _files.save(self, path)
+        _use("learn._files").save(self, path)
 
     def _fit(self) -> "tuple[Space, float]":
         raise NotImplementedError
 
-    def _features(self, x: "Any", several: bool = False) -> "list[bytearray]":
+    def _features(self, x: "Values", several: bool = False) -> "list[bytearray]":
         if self._model:
             x = self._model.predict() if x is None else self._model.predict(x)
             width = x.size
         elif x is None:
             raise TypeError("pass the features: this learner has no model to take them from")
         else:
-            if isinstance(x, (list, tuple)):
+            if not isinstance(x, (list, tuple, Tensor)):
+                x = _use("_inputs").from_array(x)
+            if not isinstance(x, Tensor):
                 x = tensor(x)
-            elif not isinstance(x, Tensor):
-                from kernlet._predict import _from_array
-
-                x = _from_array(x)
             if len(x.shape) not in (1, 2) or not several and x.size != x.shape[-1]:
                 expected = "[features]" + " or [examples, features]" * several
                 raise ValueError("got shape %s, not %s" % (x.shape, expected))
@@ -93,7 +88,7 @@ class Classifier(_Learner):
         """How many examples a class has."""
         return len(self._groups[self._labels.index(label)]) if label in self._labels else 0
 
-    def add(self, label: str, x: "Any" = None) -> None:
+    def add(self, label: str, x: "Values" = None) -> None:
         """Learn an example of a class, which may be new."""
         if not isinstance(label, str):
             raise TypeError("label must be a string, not %s: add(label, x)" % type(label).__name__)
@@ -113,7 +108,7 @@ class Classifier(_Learner):
         self._labels.remove(label)
         self._fitted = None
 
-    def classify(self, x: "Any" = None) -> "tuple[str | None, float]":
+    def classify(self, x: "Values" = None) -> "tuple[str | None, float]":
         """The nearest class, or None if it is further than the threshold, and its distance."""
         (features,) = self._features(x)
         if not self._groups:
@@ -147,7 +142,7 @@ class AnomalyDetector(_Learner):
         self._capacity = capacity
         self._seen = 0
 
-    def add(self, x: "Any" = None) -> None:
+    def add(self, x: "Values" = None) -> None:
         """Learn an example of what is normal."""
         for example in self._features(x, True):
             if not self._groups:
@@ -164,12 +159,12 @@ class AnomalyDetector(_Learner):
             self._seen += 1
             self._fitted = None
 
-    def score(self, x: "Any" = None) -> float:
+    def score(self, x: "Values" = None) -> float:
         """The distance from what is normal."""
         space = self._fit()[0]
         return space.distance(self._features(x)[0], self._groups[0]) or 0.0
 
-    def is_anomaly(self, x: "Any" = None) -> bool:
+    def is_anomaly(self, x: "Values" = None) -> bool:
         """Whether the score is above the threshold."""
         return self.score(x) > self.threshold
 

@@ -2,7 +2,7 @@
 
 from array import array
 
-from kernlet import _kernels
+from kernlet import _kernels, _use
 from kernlet._operators import float32
 
 TYPE_CHECKING = False
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 _TINY = 1e-30  # a variance below this is none
-_product = _kernels.load("matrix_f32").product
+_product = _use("_kernels.matrix_f32").product
 _total = array("f", (0,))
 
 
@@ -51,7 +51,7 @@ class Space:
         median = varying[(len(varying) - 1) // 2] if varying else 1
         count = len(variances)
         self._weights = array("f", (1 / (count * (v + shrink * median if v > _TINY else median)) for v in variances))
-        self._step, self._formula = float32.formula("x y - dup *", count), _kernels.load("formula_f32")
+        self._step, self._formula = float32.formula("x y - dup *", count), _use("_kernels.formula_f32")
         self._work = bytearray(_kernels.work_size(self._formula, self._step.params))
         self._squares = bytearray(4 * count)
 

@@ -1,5 +1,6 @@
 """Float32 networks, defined in a few lines of text and trained where they run. See docs/nn.md."""
 
+from kernlet import _use
 from kernlet._briefly import Briefly
 from kernlet._tensor import Tensor
 from kernlet.nn import _weights
@@ -21,14 +22,10 @@ _planning = Briefly(
 )
 
 
-def _use(module: str) -> "Any":
-    return __import__("kernlet.nn." + module, None, None, ("",))
-
-
 def load(path: str, seed: int = 0) -> "Network":
     """A network that save() wrote, to run or to train further. `seed` is for the shuffling."""
     with _planning:
-        return _use("_files").load(path, seed)
+        return _use("nn._files").load(path, seed)
 
 
 class Network:
@@ -41,7 +38,7 @@ class Network:
         self._source: Value
         self._nodes: list[Node]
         with _planning:
-            self._source, self._nodes = _use("_notation").parse(text, input_shape, output_shape)
+            self._source, self._nodes = _use("nn._notation").parse(text, input_shape, output_shape)
         self.input_shape: tuple[Any, ...] = ("B",) + self._source.shape
         self.output_shape: tuple[Any, ...] = ("B",) + self._nodes[-1].outputs[0].shape
         self.parameter_count = sum(node.parameter_count for node in self._nodes)
@@ -68,18 +65,17 @@ class Network:
 
     def predict(self, x: "Any") -> Tensor:
         """The outputs [N, ...] for samples [N, ...]. One sample without its batch axis gives [1, ...]."""
-        from kernlet.nn._data import Samples, as_tensor, run
-
-        x = as_tensor("x", x)
+        data = _use("nn._data")
+        x = data.as_tensor("x", x)
         if x.shape == self._source.shape:
             x = Tensor((1,) + x.shape, x.dtype, x.data, "ND", x.scale, x.zero_point)
-        samples = Samples("x", x, self._source.shape)
+        samples = data.Samples("x", x, self._source.shape)
         if not self._predictor:
             with _planning:
-                (self._predictor,) = _use("_passes").bind([_use("_passes").Plan(self)])
+                (self._predictor,) = _use("nn._passes").bind([_use("nn._passes").Plan(self)])
         result = Tensor((samples.count,) + self.output_shape[1:])
         for index in range(samples.count):
-            row = run(self._predictor, (samples,), (index,))
+            row = data.run(self._predictor, (samples,), (index,))
             result.data[index * len(row) : (index + 1) * len(row)] = row
         return result
 
@@ -99,7 +95,7 @@ class Network:
     ) -> "list[float]":
         """Train on samples x and their labels or targets y. Returns each epoch's mean loss."""
         self._predictor = None
-        trainer = _use("_training").Trainer(self, optimizer or Adam(), batch_size, validation is not None)
+        trainer = _use("nn._training").Trainer(self, optimizer or Adam(), batch_size, validation is not None)
         try:
             with _planning:
                 trainer.prepare(x, y, loss, validation)
@@ -110,7 +106,7 @@ class Network:
     def evaluate(self, x: "Any", y: "Any", loss: "str | None" = None) -> float:
         """The mean loss on these samples. It changes nothing."""
         with _planning:
-            return _use("_training").evaluate(self, x, y, loss)
+            return _use("nn._training").evaluate(self, x, y, loss)
 
     def training_bytes(
         self,
@@ -123,7 +119,9 @@ class Network:
     ) -> int:
         """The RAM that fit() will take beyond the network and the data, to compare with gc.mem_free()."""
         with _planning:
-            return _use("_training").Trainer(self, optimizer or Adam(), batch_size, validation).measure(samples, loss)
+            return (
+                _use("nn._training").Trainer(self, optimizer or Adam(), batch_size, validation).measure(samples, loss)
+            )
 
     def freeze(self, *layers: "str | int") -> None:
         """Keep fit() from changing these layers, or all of them if none is given."""
@@ -146,7 +144,7 @@ class Network:
     def save(self, path: str, labels: "list[str] | None" = None) -> None:
         """Write a model for kernlet.load(), nn.load() and `kernlet convert`."""
         with _planning:
-            _use("_files").save(self, path, self.labels if labels is None else labels)
+            _use("nn._files").save(self, path, self.labels if labels is None else labels)
 
     def _node(self, layer: "str | int") -> "Node":
         for index, node in enumerate(self._nodes):

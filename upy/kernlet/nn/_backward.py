@@ -4,7 +4,7 @@ Each rule takes a forward step's result, its gradient g, its operands, and what 
 several steps read gets the sum of their gradients. Weights' gradients add up over a batch, and the trainer zeroes them.
 """
 
-from kernlet import _kernels
+from kernlet import _use
 from kernlet._operators import moves
 from kernlet.nn._forward import constant
 from kernlet.nn._schedule import Buffer
@@ -87,7 +87,7 @@ class Backward:
     def _product(self, out: Buffer, a: Buffer, b: Buffer, sizes: "Any", *places: "Any") -> None:
         """out[r, n] += Σ a[r, k]·b[n, k]. `places` has a start and two strides for each of the three."""
         numbers = sizes + places[0] + places[1] + places[2] + places[0]
-        self.forward.call(_kernels.load("matrix_f32").product, (out, a, b, out), *numbers)
+        self.forward.call(_use("_kernels.matrix_f32").product, (out, a, b, out), *numbers)
 
     def _biases(self, g: Buffer, records: "Any", noted: "Any") -> None:
         step, has_bias = noted
@@ -106,7 +106,7 @@ class Backward:
             self._product(self._sum_for(a), g, records, sizes, (0, inputs, 1), (0, outputs, 1), (1, 1, inputs + 1))
 
     def _conv(self, out: Buffer, g: Buffer, a: Buffer, records: "Any", noted: "Any") -> None:
-        step, kernel = noted[0], _kernels.load("conv_gradient").add_gradient
+        step, kernel = noted[0], _use("_kernels.conv_gradient").add_gradient
         numbers = step.params, a.shape[0], a.shape[-1] if step.operator == "depthwise_f32" else 1
         self._biases(g, records, noted)
         if records.learns:
@@ -119,7 +119,7 @@ class Backward:
         largest = step.operator == "max_pool_f32"
         if not largest:
             out = constant(range(step.params[6] * step.params[7] + 1))  # each count of a window's cells, as a float
-        kernel = _kernels.load("pool_gradient").add_gradient
+        kernel = _use("_kernels.pool_gradient").add_gradient
         self.forward.call(kernel, (self._sum_for(a), g, a, out), step.params, a.shape[0], int(largest))
 
     def _batch_norm(self, out: Buffer, g: Buffer, a: Buffer, weight: Buffer, noted: "Any") -> None:

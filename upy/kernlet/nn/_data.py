@@ -3,7 +3,7 @@
 import struct
 from array import array
 
-from kernlet import _kernels
+from kernlet import _kernels, _use
 from kernlet._operators import float32
 from kernlet._tensor import Tensor, tensor
 from kernlet.nn._nodes import part, product, show
@@ -58,7 +58,7 @@ class Samples:
         if values.dtype != "float32":
             self._staged = bytearray(self._row)
             self._step = float32.dequantize(product(shape), values.dtype, values.scale, values.zero_point)
-            self._kernel = _kernels.load("dequantize")
+            self._kernel = _use("_kernels.dequantize")
             self._work = bytearray(_kernels.work_size(self._kernel, self._step.params))
 
     def check_finite(self) -> None:

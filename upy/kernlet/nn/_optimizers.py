@@ -2,7 +2,7 @@
 
 from micropython import const
 
-from kernlet import _kernels
+from kernlet import _kernels, _use
 from kernlet._operators import float32
 
 TYPE_CHECKING = False
@@ -49,7 +49,7 @@ class Optimizer:
         raise NotImplementedError
 
     def _compute(self, text: str, out: "list[Any]", x: "list[Any]", y: "list[Any]", *constants: float) -> None:
-        kernel = _kernels.load("formula_f32")
+        kernel = _use("_kernels.formula_f32")
         if text not in self._params:
             self._params[text] = float32.formula(text, 1, *constants).params
             self._work = bytearray(max(len(self._work), _kernels.work_size(kernel, self._params[text])))

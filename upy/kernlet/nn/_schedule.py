@@ -1,6 +1,6 @@
 """A list of kernel calls on float32 buffers, and the one arena that those buffers share."""
 
-from kernlet import _kernels
+from kernlet import _kernels, _use
 from kernlet._operators import Step, broadcast, float32
 from kernlet.nn._nodes import part, product
 
@@ -85,7 +85,7 @@ class Schedule:
             live = [buffer for buffer in live if last[buffer] > index]
             self.call_count += buffers[0].shape[0] if operator in _ONE_IMAGE else 1
             if operator:
-                self.work = max(self.work, _kernels.work_size(_kernels.load(operator), step.params))
+                self.work = max(self.work, _kernels.work_size(_use("_kernels." + operator), step.params))
 
     def _place(self, buffer: Buffer, live: "list[Buffer]") -> None:
         offset = index = 0
@@ -103,7 +103,7 @@ class Schedule:
             if not isinstance(step, Step):
                 calls.append((step, tuple(views) + numbers))
                 continue
-            kernel = _kernels.load(step.operator).run
+            kernel = _use("_kernels." + step.operator).run
             images = buffers[0].shape[0] if step.operator in _ONE_IMAGE else 1
             for image in range(images):
                 out, a = (part(view, image, images) for view in views[:2])

@@ -5,7 +5,8 @@ from array import array
 
 from micropython import const
 
-from kernlet.nn import _data, _use, _weights
+from kernlet import _use
+from kernlet.nn import _data, _weights
 from kernlet.nn._nodes import product
 from kernlet.nn._optimizers import Optimizer, pieces
 
@@ -35,7 +36,7 @@ def _mean_loss(one: "Pass", data: "tuple[Any, Any]") -> float:
 
 
 def evaluate(net: "Network", x: "Any", y: "Any", name: "str | None") -> float:
-    loss, passes = _use("_losses").Loss(name, net._nodes), _use("_passes")
+    loss, passes = _use("nn._losses").Loss(name, net._nodes), _use("nn._passes")
     return _mean_loss(passes.bind([passes.Plan(net, loss)])[0], _data.pair(x, y, net, loss.name))
 
 
@@ -55,20 +56,22 @@ class Trainer:
     def measure(self, samples: int, loss: "str | None") -> int:
         _check_count("samples", samples)
         # The weights stand in for their gradients, which are as large.
-        self._plan(samples, _use("_losses").Loss(loss, self._net._nodes), {node: node.weights for node in self._nodes})
+        self._plan(
+            samples, _use("nn._losses").Loss(loss, self._net._nodes), {node: node.weights for node in self._nodes}
+        )
         return self._needed
 
     def prepare(self, x: "Any", y: "Any", name: "str | None", validation: "Any") -> None:
         if self._validates and not (isinstance(validation, (tuple, list)) and len(validation) == 2):
             raise TypeError("validation must be a pair (x, y)")
-        loss = _use("_losses").Loss(name, self._net._nodes)
+        loss = _use("nn._losses").Loss(name, self._net._nodes)
         self._data = _data.pair(x, y, self._net, loss.name)
         self._held_out = validation and _data.pair(validation[0], validation[1], self._net, loss.name)
         samples = self._data[0].count
         try:
             self._gradients: dict[Node, Any] = {node: memoryview(bytearray(len(node.weights))) for node in self._nodes}
             plans = self._plan(samples, loss, self._gradients)
-            self._passes = dict(zip(plans, _use("_passes").bind(list(plans.values()))))  # noqa: B905
+            self._passes = dict(zip(plans, _use("nn._passes").bind(list(plans.values()))))  # noqa: B905
         except MemoryError:
             self._gradients = {}
             raise self._no_room(self._needed or self.measure(samples, name)) from None
@@ -88,7 +91,7 @@ class Trainer:
 
     def _plan(self, samples: int, loss: "Any", gradients: "dict[Node, Any]") -> "dict[int, Any]":
         """A plan for each size of group, and at 0 one for validation."""
-        net, passes = self._net, _use("_passes")
+        net, passes = self._net, _use("nn._passes")
         self._batch = self._group = batch = min(self._batch, samples)
         self._used = samples
         if not any(node.statistics for node in self._nodes):

@@ -2,7 +2,7 @@
 
 from array import array
 
-from kernlet import _kernels
+from kernlet import _use
 from kernlet._operators import float32, strides
 from kernlet._tensor import Tensor
 from kernlet.nn._nodes import part, product
@@ -37,7 +37,7 @@ def create(nodes: "list[Node]", seed: int) -> None:
             count = shape[0] * record
             node.weights = weights = memoryview(bytearray(4 * count))
             limit = (6 / (record - 1 + shape[0] // node.options.get("groups", 1) * product(shape[2:]))) ** 0.5
-            _kernels.load("random_f32").fill(weights, count, state)
+            _use("_kernels.random_f32").fill(weights, count, state)
             float32.formula("x 2 * 1 - k0 *", count, limit).run(weights, weights, weights)
             for start in range(0, 4 * count, 4 * record):
                 weights[start : start + 4] = b"\0\0\0\0"
@@ -75,8 +75,7 @@ def _places(node: "Node") -> "dict[str, tuple[Any, Shape, list[int], int]]":
 
 
 def read(node: "Node") -> "dict[str, Tensor]":
-    from kernlet._operators.moves import copies
-
+    copies = _use("_operators.moves").copies
     tensors = {}
     for name, (view, shape, stored, start) in _places(node).items():
         tensors[name] = Tensor(shape)
@@ -85,9 +84,7 @@ def read(node: "Node") -> "dict[str, Tensor]":
 
 
 def write(node: "Node", values: "dict[str, Any]") -> None:
-    from kernlet._operators.moves import copies
-    from kernlet.nn._data import as_tensor
-
+    copies, as_tensor = _use("_operators.moves").copies, _use("nn._data").as_tensor
     places, tensors = _places(node), {}
     for name in values:
         if name not in places:
