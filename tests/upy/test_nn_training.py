@@ -4,6 +4,7 @@ import math
 import subprocess
 import sys
 
+import kernlet
 import numpy as np
 import pytest
 from kernlet import Tensor, nn, tensor
@@ -48,7 +49,7 @@ def test_a_confidently_wrong_answer_has_a_finite_loss_and_learns():
 
 
 def test_shuffling_uses_each_sample_once_in_a_new_order(monkeypatch):
-    seen, fill = [], nn._use("_data").Labels.fill
+    seen, fill = [], kernlet._use("nn._data").Labels.fill
     monkeypatch.setattr("kernlet.nn._data.Labels.fill", lambda *call: (seen.extend(call[2]), fill(*call)))
     trained(X * 2, LABELS * 2, epochs=2)
     assert sorted(seen[:10]) == sorted(seen[10:]) == list(range(10))

@@ -2,7 +2,7 @@
 
 from array import array
 
-from kernlet import _frontend
+from kernlet import _frontend, _use
 from kernlet._frontend import choice, whole, zeros
 from kernlet._frontend.buffers import Chunks
 from kernlet._kernels.resize import resize
@@ -156,8 +156,6 @@ def _levels(tensor: "Any", settings: "dict[str, Any]", channels: int) -> bytearr
                 "set mean and std, for (pixel - mean) / std. 0 and 255 give 0 to 1" % tensor.dtype
             )
         return bytearray(level & 255 ^ (128 if tensor.dtype == "int8" else 0) for level in range(256 * channels))
-    from kernlet._kernels.store import store
-
     for name, default in (("mean", 0), ("std", 1)):
         if settings[name] is None:
             settings[name] = default
@@ -168,7 +166,7 @@ def _levels(tensor: "Any", settings: "dict[str, Any]", channels: int) -> bytearr
     for channel in range(channels):
         mean = _frontend.fixed(means[channel], 16)
         values = array("i", ((level << 16) - mean for level in range(256)))
-        store(levels, plan, values, 0, 256, -16, channel, 256 * channel, 1)
+        _use("_kernels.store").store(levels, plan, values, 0, 256, -16, channel, 256 * channel, 1)
     return levels
 
 

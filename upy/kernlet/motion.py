@@ -2,7 +2,7 @@
 
 from array import array
 
-from kernlet import _frontend
+from kernlet import _frontend, _use
 from kernlet._frontend import choice, whole, zeros
 from kernlet._frontend.stream import Stream, fft_tables
 from kernlet._kernels import moments
@@ -75,9 +75,7 @@ class Frontend:
 
     def _prepare_bands(self, settings: "dict[str, Any]") -> int:
         """Makes the tables for the band energies, and returns the size of the FFT."""
-        from kernlet._kernels import fft
-
-        self._fft = fft
+        self._fft = _use("_kernels.fft")
         size = 4
         while size < self._window:
             size *= 2

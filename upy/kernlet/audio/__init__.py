@@ -1,6 +1,6 @@
 """From a microphone's samples to a model's input."""
 
-from kernlet import _frontend
+from kernlet import _frontend, _use
 from kernlet._frontend import whole, zeros
 from kernlet._frontend.buffers import Chunks
 from kernlet._frontend.stream import Stream
@@ -28,12 +28,8 @@ def _settle(target: "Any", preset: "Any", given: "dict[str, Any]") -> "tuple[Any
     whole("window", settings["window"], 16, 4096)
     whole("hop", settings["hop"], 1, 65536)
     if settings["kind"] == "micro_speech":
-        from kernlet.audio._micro_speech import MicroSpeech
-
-        return tensor, settings, MicroSpeech(settings)
-    from kernlet.audio._mel import Mel
-
-    return tensor, settings, Mel(settings)
+        return tensor, settings, _use("audio._micro_speech").MicroSpeech(settings)
+    return tensor, settings, _use("audio._mel").Mel(settings)
 
 
 class Frontend:
@@ -174,4 +170,4 @@ def features(pcm: "Any", preset: "Any" = None, model: "Any" = None, **settings: 
 def __getattr__(name: str) -> object:
     if name not in ("Detector", "FFT"):
         raise AttributeError("module 'kernlet.audio' has no attribute '%s'" % name)
-    return getattr(__import__("kernlet.audio._" + name.lower(), None, None, ("",)), name)
+    return getattr(_use("audio._fft") if name == "FFT" else _use("audio._detector"), name)

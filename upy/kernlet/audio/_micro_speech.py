@@ -3,6 +3,7 @@
 import sys
 from array import array
 
+from kernlet import _use
 from kernlet._frontend import choice, plan, zeros
 from kernlet._frontend.stream import cosines
 from kernlet._kernels import micro_speech
@@ -23,11 +24,10 @@ class MicroSpeech:
     def __init__(self, settings: "dict[str, Any]") -> None:
         for name, value in (("rate", 16000), ("window", 480), ("bands", 40)):
             choice("micro_speech's " + name, settings[name], (value,))
-        from kernlet.audio._micro_speech_tables import GAINS, LOGS, WEIGHTS
-
-        self.weights: Any = array("h", WEIGHTS)
-        self.gains: Any = array("h", GAINS)
-        self.logs: Any = array("h", LOGS)
+        tables = _use("audio._micro_speech_tables")
+        self.weights: Any = array("h", tables.WEIGHTS)
+        self.gains: Any = array("h", tables.GAINS)
+        self.logs: Any = array("h", tables.LOGS)
         # The tuples are twice the size of these arrays.
         delattr(sys.modules["kernlet.audio"], "_micro_speech_tables")
         del sys.modules["kernlet.audio._micro_speech_tables"]
