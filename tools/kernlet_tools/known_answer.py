@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from kernlet_sim.klm.program import Program, Tensor
+from kernlet_sim.klm.reach import RUNNING
 from kernlet_sim.oracle import Oracle
 
 _PERIOD = 61  # elements in a pattern; a prime, so that it does not line up with an image's rows or channels
@@ -69,7 +70,7 @@ def attach(program: Program) -> None:
     """Give the program a case: of a few inputs, the one whose results are the most varied."""
     random = np.random.default_rng(0)
     patterns = [_patterns(program.tensors[index], random) for index in program.inputs]
-    checked = list(dict.fromkeys(program.outputs + _survivors(program)))
+    checked = list(dict.fromkeys(program.outputs + survivors(program)))
     samples = _results(program, patterns, checked)
     best = max(range(len(samples[0])), key=lambda case: sum(_variety(rows[case]) for rows in samples))
     fields = {"patterns": [rows[best].nbytes for rows in patterns], "tensors": checked}
@@ -125,17 +126,18 @@ def _patterns(tensor: Tensor, random: np.random.Generator) -> np.ndarray:
     return (np.round(noise * reach) + tensor.zero_point).astype(tensor.dtype)
 
 
-def _survivors(program: Program) -> list[int]:
+def survivors(program: Program) -> list[int]:
     """The results of the last few steps that no later step or its scratch memory can have overwritten."""
-    survivors: list[int] = []
+    intact: list[int] = []
     written: list[tuple[int, int]] = []
     for step in reversed(program.steps[max([len(program.steps) - 6, *(loop.end for loop in program.loops), 0]) :]):
         out = program.tensors[step.out]
-        if not any(start < out.offset + out.nbytes and out.offset < start + size for start, size in written):
-            survivors.append(step.out)
-        written += [(out.offset, out.nbytes), step.spare or (0, 0)]
+        covered = any(start < out.offset + out.nbytes and out.offset < start + size for start, size in written)
+        if not covered and out.held is None and step.op not in RUNNING:
+            intact.append(step.out)
+        written += [(out.offset, out.room), step.spare or (0, 0)]
     owners = [program.tensors[index].view_of for index in program.outputs]
-    return [index for index in survivors if index not in owners][:2]
+    return [index for index in intact if index not in owners][:2]
 
 
 def _variety(elements: np.ndarray) -> int:

@@ -139,7 +139,7 @@ def _check_step(program: "Program", step: "Step", lasting: list[Span]) -> None:
 
 def _check_rows(program: "Program") -> None:
     """Chains lie apart, and only their calls touch a tensor that is never whole."""
-    spans = sorted((run.first, run.end) for run in (*program.chains, *program.loops))
+    spans = sorted([(c.first, c.end) for c in program.chains] + [(loop.first, loop.end) for loop in program.loops])
     ordered = all(a.end <= b.first for a, b in pairwise(program.chains)) and all(0 <= a < b for a, b in spans)
     _require(ordered and all(a[1] <= b[0] for a, b in pairwise(spans)), "a chain's steps are missing or not its own")
     chained = {index for chain in program.chains for index in range(chain.first, chain.end)}
