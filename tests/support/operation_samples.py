@@ -79,6 +79,8 @@ SAMPLES = {
     "select": lambda b: b.add("select", b.weights(3, 4), b.x(2, 3, 4), b.x(4)),
     **{op: _function(op) for op in "elu logistic tanh hard_sigmoid hard_swish gelu abs negate exp".split()},
     **{op: _function(op, low=0.5) for op in ("log", "sqrt", "rsqrt")},
+    "positive": _function("positive"),
+    "power": _function("power", low=0.5, exponent=0.3),
     "clamp": _function("clamp", clamp=(-1, 2)),
     "leaky_relu": _function("leaky_relu", alpha=0.3),
     "softmax": _function("softmax", beta=0.7),

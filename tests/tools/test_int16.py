@@ -103,9 +103,11 @@ def test_between_8_and_16_bits(tmp_path):
 
 @pytest.mark.parametrize("op", [name for name, each in OPERATIONS.items() if isinstance(each, Function)])
 def test_functions_are_near_their_real_values(op):
-    attributes = {"clamp": {"clamp": (-1.0, 3.0)}, "leaky_relu": {"alpha": -0.3}}.get(op, {})
+    attributes = {"clamp": {"clamp": (-1.0, 3.0)}, "leaky_relu": {"alpha": -0.3}, "power": {"exponent": 0.3}}.get(
+        op, {}
+    )
     source, graph = Type("int16", 2.0**-13), Graph()
-    inputs = EVERY_VALUE[2:] | 1 if op in ("log", "sqrt", "rsqrt") else EVERY_VALUE
+    inputs = EVERY_VALUE[2:] | 1 if op in ("log", "sqrt", "rsqrt", "power") else EVERY_VALUE
     expected = OPERATIONS[op].evaluate(source.real(inputs).astype(float), **OPERATIONS[op].defaults | attributes)
     result = Type("int16", float(np.float32(np.abs(expected).max() / 32000)))
     graph.outputs = [graph.add(op, graph.input(inputs.shape[1:], source), type=result, **attributes)]

@@ -126,6 +126,7 @@ def lstm(n, x, *more, **attributes):
         (lambda n, x: n.MaxPool(x, kernel_shape=[2, 2], dilations=[2, 1]), r"dilations=\[2, 1\]"),
         (lambda n, x: n.MaxPool(x, kernel_shape=[2, 2], outputs=2), "only the first output of the MaxPool"),
         (lambda n, x: n.Conv(n.Unsqueeze(x, [2]), n.weights(1, 2, 1, 1, 1)), "over 3 axes"),
+        (lambda n, x: n.Gemm(x, n.weights(4, 3)), r"shape \(1, 2, 4, 4\): .*flatten it, or use MatMul"),
         (lambda n, x: n.Conv(x, x), "computed at run time"),
         (lambda n, x: n.Conv(x, n.weights(1, 3, 1, 1)), "do not suit 2 channels"),
         (lambda n, x: n.BatchNormalization(x, *np.ones((4, 2)), training_mode=1, outputs=3)[0], r"model\.eval"),
@@ -270,3 +271,11 @@ def test_damaged_files_are_refused_or_give_a_sound_model(seed, tmp_path):
         except KernletError:
             refused += 1
     assert refused
+
+
+def test_a_transposed_convolution_multiplies_no_zeros(tmp_path):
+    net = Net()
+    path = net.save(
+        net.ConvTranspose(net.input(1, 8, 6, 6), net.weights(8, 4, 2, 2), strides=[2, 2]), tmp_path / "m.onnx"
+    )
+    assert convert(path).program.macs == 6 * 6 * 8 * 4 * 2 * 2

@@ -92,6 +92,8 @@ CASES = {
         n.ConvTranspose(
             x, n.weights(4, 3, 3, 2), n.weights(3), strides=[2, 3], pads=[1, 0, 1, 2], output_padding=[1, 0]
         ),
+        n.ConvTranspose(x, n.weights(4, 2, 3, 5), strides=[1, 2], pads=[1, 4, 1, 3]),
+        n.ConvTranspose(n.Reshape(x, [2, 4, 30]), n.weights(4, 2, 2), strides=[3], output_padding=[2]),
         n.ConvTranspose(x, n.weights(4, 3, 2, 2), group=2, dilations=[2, 1], strides=[2, 2]),
         n.ConvTranspose(n.Reshape(x, [2, 4, 30]), n.weights(4, 1, 4), group=4, strides=[2], pads=[1, 1]),
     ],
@@ -140,6 +142,7 @@ CASES = {
     "DepthToSpace": lambda n, x: [
         n.DepthToSpace(n.Concat(x, n.Neg(x), axis=1), blocksize=2, mode=mode) for mode in ("DCR", "CRD")
     ],
+    "SpaceToDepth": lambda n, x: n.SpaceToDepth(n.Slice(x, [1], [5], [2]), blocksize=2),
     "Cast": lambda n, x: n.Mul(n.Cast(x, to=1), n.CastLike(n.Size(x), x)),
     "shape arithmetic": lambda n, x: [
         n.Reshape(x, n.Concat(batch_size(n, x), n.ReduceProd(n.Shape(x, start=1)), axis=0)),

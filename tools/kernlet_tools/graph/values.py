@@ -55,7 +55,8 @@ class Value:
     name: str = ""
     data: np.ndarray | None = None  # A constant's elements
     layout: str = "ND"  # Matters at the model's edges only
-    packing: str | None = None  # "int4" or "float16", for weights that lose nothing when stored so
+    packing: str | None = None  # Of weights that lose nothing when stored so: see kernlet_sim.klm.packing
+    grid: Type | None = None  # The type in which the file quantises a float constant
     initial: np.ndarray | None = None  # The first elements of a variable that lasts from run to run
 
     @property

@@ -3,7 +3,8 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from itertools import pairwise
+from inspect import signature
+from itertools import pairwise, product
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -17,9 +18,7 @@ from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import FLOAT, Graph, Type, Value, constant, variable
 from kernlet_tools.operations import OPERATIONS, Shape
 from kernlet_tools.operations.elementwise import SELECT, Binary
-from kernlet_tools.operations.functions import GELU
-
-_ATTRIBUTES = {"clamp": ["clamp"], "leaky_relu": ["alpha"], "elu": ["alpha"], "hard_sigmoid": ["alpha", "beta"]}
+from kernlet_tools.operations.functions import Function
 
 
 def load(path: Path, until: str | None = None) -> tuple[Graph, Program]:
@@ -205,18 +204,18 @@ def _formula(lifter: _Lifter, step: Step, p: Any) -> Value:
     x = lifter.read(step.a)
     if _is_select(step):
         return lifter.add(step, "select", lifter.read(lifter.before[id(step)].a), x, lifter.read(step.b))
-    name, alpha, beta = float32.unary_of(step.params) or ("", 0, 0)
+    name, *_ = float32.unary_of(step.params) or ("",)
     if name == "square":
         return lifter.add(step, "multiply", x, x)
     if name == "softsign":
         return lifter.add(step, "divide", x, lifter.add(step, "add", lifter.add(step, "abs", x), constant(1, FLOAT)))
-    if name:
-        known: dict[str, Any] = {"alpha": alpha, "beta": beta, "clamp": (alpha, beta)}
-        attributes = {key: known[key] for key in _ATTRIBUTES.get(name, ())}
-        return lifter.add(step, {"sigmoid": "logistic", "neg": "negate"}.get(name, name), x, **attributes)
-    for approximate in (False, True):
-        if list(GELU.float32_step(x.size, approximate=approximate).params) == step.params:
-            return lifter.add(step, "gelu", x, approximate=approximate)
+    k = _real(*step.params[1:3])
+    for (op, function), approximate in product(OPERATIONS.items(), (False, True)):
+        if isinstance(function, Function):
+            known = {"alpha": k[0], "beta": k[1], "exponent": k[0], "clamp": k, "approximate": approximate}
+            attributes: dict[str, Any] = {key: known[key] for key in signature(function.constants).parameters}
+            if function.formula == name or list(function.float32_step(1, **attributes).params[1:]) == step.params[1:]:
+                return lifter.add(step, op, x, **attributes)
     raise KernletError(f"the layer {step.name!r} has a formula that cannot be quantised: update kernlet")
 
 

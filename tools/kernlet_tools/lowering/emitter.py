@@ -64,7 +64,7 @@ class Emitter:
         step.cost, step.macs = min(math.ceil(cost), (1 << 30) - 1), macs if node.macs is None else node.macs
         if records:
             step.channels, step.record, step.data = built.channels, built.record, bytes(records)
-            _pack(step, node.inputs[1].packing)
+            _pack(step, next((x.packing for x in node.inputs if x.packing), None))
             self._weight_bytes += len(step.data)
             limits.check("bytes of weights", self._weight_bytes)
         if in_place:

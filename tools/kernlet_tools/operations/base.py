@@ -38,6 +38,7 @@ class Trait(Flag):
     ONE_IMAGE = auto()  # It slides a window, and its kernels take a batch of one.
     REDUCES = auto()  # The output lacks its `axes`. Its kernels reduce the middle one of three.
     ELEMENTWISE = auto()  # Each result comes from the operands' elements in the same place, broadcast as in numpy.
+    STAYS_FLOAT = auto()  # No one scale suits its results, so they are never quantised, nor what is moved from them.
     FINISHES = auto()  # It often ends a model, whose known answer is sharper before it.
 
 

@@ -50,7 +50,7 @@ def _by_sigmoid(emitter: Emitter, node: Node) -> None:
 
 
 def _by_floats(emitter: Emitter, node: Node) -> None:
-    """For a function that is too steep near 0 for a table."""
+    """For a function that is too steep somewhere for a table."""
     before, after = (Value(node.output.shape, FLOAT, node.name) for _ in range(2))
     for stage in (
         Node("convert", node.inputs, before, {}, node.name),
@@ -117,7 +117,6 @@ def _gelu_constants(approximate: bool) -> tuple[float, ...]:
 
 
 _GELU = "x x x * 50 min dup k2 * k1 + * k0 + x * exp 1 + /"
-GELU = Function(_gelu, _GELU, _gelu_constants, defaults={"approximate": False})
 _sigmoid = partial(
     Function,
     int16_steps=partial(int16.through_unit, rule=_by_sigmoid),
@@ -157,9 +156,11 @@ define(
         defaults={"alpha": 1 / 6, "beta": 0.5},
     ),
     hard_swish=Function(lambda x: x * np.clip(x + 3, 0, 6) / 6, "hard_swish", in_8_bits=exact.hard_swish),
-    gelu=GELU,
+    gelu=Function(_gelu, _GELU, _gelu_constants, defaults={"approximate": False}),
     abs=Function(np.abs, "abs", int16_steps=partial(int16.rescale, below=-1)),
     negate=Function(np.negative, "neg", int16_steps=partial(int16.rescale, above=-1, below=-1)),
+    positive=Function(lambda x: np.heaviside(x, 0), "x neg 0 1 select", int16_steps=_by_floats),
+    power=Function(lambda x, *, exponent: x**exponent, "x log k0 * exp", lambda exponent: [exponent], _by_floats),
     exp=Function(np.exp, "exp"),
     log=Function(np.log, "log", int16_steps=_by_floats),
     sqrt=Function(np.sqrt, "sqrt", int16_steps=_by_floats),

@@ -23,10 +23,10 @@ def to_integers(graph: Graph, types: dict[Value, Type]) -> tuple[Graph, dict[Val
     return result, made
 
 
-def fuse_conversions(graph: Graph, constant_types: dict[Value, Type]) -> Graph:
+def fuse_conversions(graph: Graph) -> Graph:
     """Compute in integers what a graph computes in floats between a dequantising and a quantising `convert`."""
     wishes: dict[Value, set[Type | None]] = {value: {None} for value in graph.outputs}
-    types = dict(constant_types)
+    types = {x: x.grid for node in graph.nodes for x in node.inputs if x.grid}
     for node in reversed(graph.nodes):
         own = wishes.get(node.output, set())
         wish = own.pop() if len(own) == 1 else None

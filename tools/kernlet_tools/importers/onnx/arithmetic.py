@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from kernlet_tools.importers import compose
 from kernlet_tools.importers.onnx.tensors import OPERATORS, Builder, Tensor, integers, number, operator, require
 
 
@@ -123,8 +124,8 @@ def _leaky_relu(b: Builder, x: Tensor, *, alpha: float = 0.01) -> Tensor:
 def _prelu(b: Builder, x: Tensor, slope: Tensor) -> Tensor:
     if slope.value.size == 1:
         return b.unary("leaky_relu", x, alpha=number(slope, 0))
-    below = b.binary("multiply", b.unary("clamp", x, clamp=(-math.inf, 0.0)), slope)
-    return b.binary("add", b.unary("clamp", x, clamp=(0.0, math.inf)), below)
+    values, order = b.aligned(x, slope)
+    return Tensor.stored(compose.prelu(b.graph, values[0], values[1], b.name), order)
 
 
 @operator("Elu")

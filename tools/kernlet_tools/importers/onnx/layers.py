@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from kernlet_tools.graph import Type, Value, constant
+from kernlet_tools.graph import FLOAT, Type, Value, constant
+from kernlet_tools.importers import compose
 from kernlet_tools.importers.onnx.arithmetic import reduce_axes
 from kernlet_tools.importers.onnx.tensors import OPERATORS, Builder, Tensor, operator, require
 
@@ -26,12 +27,12 @@ class Weights:
     def moved(self, move: Any) -> "Weights":
         return Weights(move(self.data), None if self.scales is None else move(self.scales))
 
-    def value(self, b: Builder) -> Value:
+    def value(self) -> Value:
         value = constant(np.ascontiguousarray(self.data, np.float32))
         if self.scales is not None:
             rows = self.scales.reshape(len(self.scales), -1)
             if not np.ptp(rows, axis=1).any():
-                b.types[value] = Type("int8", tuple(rows[:, 0].tolist()))
+                value.grid = Type("int8", tuple(rows[:, 0].tolist()))
         return value
 
 
@@ -70,18 +71,18 @@ def _padding(x: Tensor, spans: Sequence[int], stride: Sequence[int], pads: Any, 
     return sides
 
 
+def _biases(bias: Tensor | None, outputs: int) -> Value:
+    return constant(np.zeros(outputs) if bias is None else bias.data, FLOAT)
+
+
 def _convolve(b: Builder, image: Value, weights: Weights, bias: Tensor | None, groups: int, **window: Any) -> Value:
     """`weights` are [output, y, x, input of the group]."""
     outputs, *_, depth = weights.data.shape
-    biases = np.zeros(outputs, np.float32) if bias is None else bias.data.astype(np.float32)
     if image.shape[3] != groups * depth or outputs % groups:
         raise ValueError(f"its weights do not suit {image.shape[3]} channels in {groups} groups")
-    reach = (np.array(weights.data.shape[1:3]) - 1) * window["dilation"]
-    if (np.max(window["padding"], 1) > reach).any():  # The kernels need every window to meet the image.
-        image = b.add("pad", image, padding=((0, 0), *window.pop("padding"), (0, 0)))
     if groups > 1 and depth == 1:
-        return b.add("depthwise", image, weights.moved(lambda w: w[..., 0]).value(b), constant(biases), **window)
-    return b.add("conv", image, weights.value(b), constant(biases), **window)
+        return b.add("depthwise", image, weights.moved(lambda w: w[..., 0]).value(), _biases(bias, outputs), **window)
+    return b.add("conv", image, weights.value(), _biases(bias, outputs), **window)
 
 
 def _kernel(x: Tensor, w: Tensor, kernel_shape: Sequence[int] | None) -> tuple[int, int]:
@@ -127,10 +128,17 @@ def _conv_transpose(
     pads: Any = None,
     strides: Any = None,
 ) -> Tensor:
-    """A convolution, with the kernel reversed, of the input with zeros between its elements."""
     require(auto_pad in ("NOTSET", "VALID"), f"auto_pad={auto_pad!r}", "give the padding in numbers")
     image = _image(b, x)
     kernel, stride, dilation = _kernel(x, w, kernel_shape), _pairs(x, strides, 1), _pairs(x, dilations, 1)
+    cuts, extra = _padding(x, kernel, stride, pads, auto_pad), _pairs(x, output_padding, 0)
+    if group == 1 and dilation == (1, 1):
+        ends = [(image.shape[1 + i] - 1) * stride[i] + kernel[i] + extra[i] for i in (0, 1)]
+        crops = [range(before, end - after) for (before, after), end in zip(cuts, ends, strict=True)]
+        weights = Weights.of(b, w).moved(lambda w: w.reshape(*w.shape[:2], *kernel).transpose(1, 2, 3, 0))
+        parameters = weights.value(), _biases(bias, w.shape[1])
+        return _like(x, compose.transposed_conv(b.graph, image, *parameters, stride, crops, name=b.name))
+    # A convolution, with the kernel reversed, of the input with zeros between its elements
     for axis in (0, 1):
         shape = image.shape
         if stride[axis] > 1:
@@ -138,9 +146,9 @@ def _conv_transpose(
             apart = b.add("pad", apart, padding=((0, 0), (0, stride[axis] - 1), (0, 0)))
             image = b.graph.reshape(apart, (*shape[: axis + 1], shape[axis + 1] * stride[axis], *shape[axis + 2 :]))
     padding, ranges = [], list(map(range, image.shape))
-    for axis, (cut_before, cut_after) in enumerate(_padding(x, kernel, stride, pads, auto_pad)):
+    for axis, (cut_before, cut_after) in enumerate(cuts):
         reach = (kernel[axis] - 1) * dilation[axis]
-        before, after = reach - cut_before, reach - cut_after + _pairs(x, output_padding, 0)[axis] - stride[axis] + 1
+        before, after = reach - cut_before, reach - cut_after + extra[axis] - stride[axis] + 1
         ranges[axis + 1] = range(max(0, -before), image.shape[axis + 1] + min(0, after))
         padding.append((max(0, before), max(0, after)))
     if ranges != list(map(range, image.shape)):
@@ -202,7 +210,7 @@ OPERATORS["GlobalMaxPool"] = lambda b, x: reduce_axes(b, "reduce_max", x, set(ra
 def _dense(b: Builder, x: Tensor, weights: Weights, bias: np.ndarray) -> Tensor:
     order = x.order_ending_in(x.rank - 1)
     biases = constant(np.broadcast_to(bias, len(weights.data)).astype(np.float32))
-    return Tensor.stored(b.add("dense", b.arrange(x, order), weights.value(b), biases), order)
+    return Tensor.stored(b.add("dense", b.arrange(x, order), weights.value(), biases), order)
 
 
 def _swapped(x: Tensor) -> Tensor:
@@ -238,8 +246,8 @@ def _gemm(
     transA: int = 0,
     transB: int = 0,
 ) -> Tensor:
-    if x.rank != 2 or y.rank != 2:
-        raise ValueError("it takes matrices")
+    for each in x, y:
+        require(each.rank == 2, f"an input of shape {each.shape}", "Gemm takes matrices, so flatten it, or use MatMul")
     x, y = _swapped(x) if transA else x, _swapped(y) if transB else y
     if y.is_constant and not x.is_constant and (c is None or (c.is_constant and math.prod(c.shape[:-1]) == 1)):
         weights = Weights.of(b, _swapped(y))

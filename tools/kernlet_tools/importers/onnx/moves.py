@@ -7,7 +7,10 @@ from typing import Any
 import numpy as np
 
 from kernlet_tools import limits
+from kernlet_tools.importers import compose
 from kernlet_tools.importers.onnx.tensors import OPERATORS, Builder, Tensor, integers, number, operator, require
+
+_NHWC = (0, 2, 3, 1)
 
 OPERATORS["Identity"] = lambda b, x: x
 
@@ -79,17 +82,7 @@ def _slice(b: Builder, x: Tensor, starts: Any, ends: Any, axes: Any = None, step
 
 
 def _gathered(b: Builder, x: Tensor, axis: int, indices: list[int]) -> Tensor:
-    """Slices, one for each evenly spaced run of the indices, joined."""
-    runs: list[range] = []
-    for index in indices:
-        last = runs[-1] if runs else None
-        if last and index != last[-1] and (len(last) == 1 or index == last[-1] + last.step):
-            step = index - last[-1]
-            runs[-1] = range(last.start, index + step, step)
-        else:
-            runs.append(range(index, index + 1))
-            limits.check("operators", len(runs))
-    return b.concatenate([b.slice(x, {axis: run}) for run in runs], axis)
+    return Tensor.stored(compose.pick(b.graph, b.arrange(x), x.order.index(axis), indices, b.name), x.order)
 
 
 @operator("Gather")
@@ -139,14 +132,7 @@ def _expand(b: Builder, x: Tensor, shape: Any) -> Tensor:
 
 
 def _repeat(b: Builder, x: Tensor, times: list[int], each: bool) -> Tensor:
-    """Repeat along every axis: each element (aabb), or the whole (abab)."""
-    for position, (axis, count) in enumerate(zip(x.order, x.as_stored(times), strict=True)):
-        if count != 1:
-            stored = x.as_stored(x.shape)
-            outer, inner = math.prod(stored[: position + each]), math.prod(stored[position + each :])
-            value = b.add("broadcast", b.arrange(x, shape=(outer, 1, inner)), shape=(outer, count, inner))
-            x = Tensor(value, (*x.shape[:axis], x.shape[axis] * count, *x.shape[axis + 1 :]), x.order)
-    return x
+    return Tensor.stored(compose.repeat(b.graph, b.arrange(x), x.as_stored(times), each, b.name), x.order)
 
 
 @operator("Tile")
@@ -191,12 +177,10 @@ def _resize(
 @operator("DepthToSpace")
 def _depth_to_space(b: Builder, x: Tensor, *, blocksize: int, mode: str = "DCR") -> Tensor:
     require(mode in ("DCR", "CRD"), f"mode={mode!r}", "use DCR or CRD")
-    batch, channels, height, width = x.shape
-    depth = channels // blocksize**2
-    if mode == "DCR":
-        blocks = b.reshape(x, (batch, blocksize, blocksize, depth, height, width)).transposed((0, 3, 4, 1, 5, 2))
-    else:
-        blocks = b.reshape(x, (batch, depth, blocksize, blocksize, height, width)).transposed((0, 1, 4, 2, 5, 3))
-    return Tensor(
-        b.arrange(blocks, (0, 2, 3, 4, 5, 1)), (batch, depth, height * blocksize, width * blocksize), (0, 2, 3, 1)
-    )
+    spread = compose.depth_to_space(b.graph, b.arrange(x, _NHWC), (blocksize, blocksize), b.name, mode == "CRD")
+    return Tensor.stored(spread, _NHWC)
+
+
+@operator("SpaceToDepth")
+def _space_to_depth(b: Builder, x: Tensor, *, blocksize: int) -> Tensor:
+    return Tensor.stored(compose.space_to_depth(b.graph, b.arrange(x, _NHWC), (blocksize, blocksize), b.name), _NHWC)

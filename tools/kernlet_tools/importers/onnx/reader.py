@@ -73,7 +73,7 @@ class Reader:
             layout = layouts.of(edge.name, x.rank, is_input=False)
             graph.outputs.append(graph.stand_in(value, Value(x.shape, value.type, _text(edge.name), layout=layout)))
         self._check_types(graph)
-        return fuse_conversions(graph, self._builder.types)
+        return fuse_conversions(graph)
 
     def _run(self, source: onnx.GraphProto) -> None:
         if source.sparse_initializer:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernlet_tools.graph import FLOAT, Value, constant, variable
+from kernlet_tools.importers import compose
 from kernlet_tools.importers.onnx.tensors import OPERATORS, Builder, Tensor, require
 from kernlet_tools.operations import NO_CLAMP
 
@@ -54,11 +55,9 @@ class _Cell:
         return [self._activate(0, self._sum(x, hidden, slice(1)))]
 
     def lstm(self, x: Value, hidden: Value, cell: Value) -> list[Value]:
-        add = self.b.add
-        admit, emit, keep = self._split(self._activate(0, self._sum(x, hidden, slice(3))))
+        enter, leave, keep = self._split(self._activate(0, self._sum(x, hidden, slice(3))))
         candidate = self._activate(1, self._sum(x, hidden, slice(3, 4)))
-        cell = add("add", add("multiply", keep, cell), add("multiply", admit, candidate))
-        return [add("multiply", emit, self._activate(2, cell)), cell]
+        return compose.lstm_update(self.b.add, (enter, keep, candidate, leave), cell, partial(self._activate, 2))
 
     def gru(self, x: Value, hidden: Value) -> list[Value]:
         add = self.b.add

@@ -116,7 +116,6 @@ class Builder:
         self.name = ""
         self.output_count = 1
         self.steps: dict[Value, tuple[np.ndarray, np.ndarray]] = {}  # A dequantised constant's scales and zero points
-        self.types: dict[Value, Type] = {}  # The type in which the file quantises a constant
         self._transposed: dict[tuple[Value, Shape, Shape], Value] = {}
         self._folded_bytes = 0
 
@@ -176,6 +175,13 @@ class Builder:
     def unary(self, op: str, x: Tensor, **attributes: Any) -> Tensor:
         return x.holding(self.add(op, x.value, **attributes))
 
+    def aligned(self, *tensors: Tensor) -> tuple[list[Value], Shape]:
+        """Values that broadcast as the tensors do, and the order in which they all store their axes."""
+        rank = max(x.rank for x in tensors)
+        wide = [self.reshape(x, (1,) * (rank - x.rank) + x.shape) for x in tensors]
+        order = leader(wide).order
+        return [self.noting_grid(x, self.arrange(x, order)) for x in wide], order
+
     def binary(self, op: str, a: Tensor | float, b: Tensor | float) -> Tensor:
         operands = [x if isinstance(x, Tensor) else Tensor.of(float(x)) for x in (a, b)]
         if operands[0].value.type != operands[1].value.type:
@@ -188,16 +194,16 @@ class Builder:
         values = []
         for x in operands:
             own = first.value.shape if x.shape == shape else (x.value.size,)
-            values.append(self.arrange(x, first.order, own if direct else None))
-            self._note_type(x, values[-1])
+            values.append(self.noting_grid(x, self.arrange(x, first.order, own if direct else None)))
         return Tensor(self.add(op, *values), shape, first.order)
 
-    def _note_type(self, x: Tensor, value: Value) -> None:
+    def noting_grid(self, x: Tensor, value: Value) -> Value:
         """Record that `value`, which has the elements of x, is a constant that the file quantises with one scale."""
         if x.value in self.steps:
             scales, zero_points = self.steps[x.value]
             if np.ptp(scales) == 0 and np.ptp(zero_points) == 0:
-                self.types[value] = Type("int8", float(scales.flat[0]), int(zero_points.flat[0]))
+                value.grid = Type("int8", float(scales.flat[0]), int(zero_points.flat[0]))
+        return value
 
 
 def leader(tensors: Sequence[Tensor]) -> Tensor:
