@@ -4,22 +4,36 @@ PYTEST := $(BIN)/pytest -n auto --dist worksteal
 MODELS ?= ../shared/models/public
 PORTS := rp2 esp32
 STUBS_VERSION := 1.29.*
+SUDO = $(if $(filter 0,$(shell id -u)),,sudo) env DEBIAN_FRONTEND=noninteractive
+IMAGES = "$$($(BIN)/python -c 'from kernlet_sim import emulator; print(emulator.firmware_folder())')"
+
+# The Debian packages that the emulators need and this machine lacks, each known by one of its programs.
+lacks = $(if $(shell command -v $1),,$2)
+MISSING = $(strip $(call lacks,qemu-xtensa,qemu-user) $(call lacks,node,nodejs) $(call lacks,npm,npm) \
+  $(call lacks,gcc,gcc libc6-dev) $(call lacks,setpriv,util-linux))
 
 # Ready firmware for the emulated boards, where it lies beside the checkout.
 ifneq ($(wildcard ../shared/emulators/images),)
 export KERNLET_FIRMWARE ?= $(abspath ../shared/emulators/images)
 endif
 
-.PHONY: demo test test-slow lint types firmware benchmark benchmark-check costs
+.PHONY: demo test test-slow test-all builds lint types emulators firmware benchmark benchmark-check costs
 
 demo: .venv/.installed
 	$(BIN)/kernlet demo
 
-test: .venv/.installed-dev
+test: builds
 	$(PYTEST) -m "not slow"
 
-test-slow: .venv/.installed-dev
+test-slow: builds
 	$(PYTEST) -m slow
+
+test-all: builds
+	$(PYTEST) --durations=30
+
+# Fills the cache, since test workers that miss it together would each compile the same.
+builds: .venv/.installed-dev
+	$(BIN)/python -m tests.support.boards
 
 lint: .venv/.installed-dev types
 	$(BIN)/ruff check .
@@ -32,8 +46,15 @@ types: .venv/.installed-dev $(PORTS:%=.venv/stubs/%)
 	    --cache-dir .mypy_cache/$$port upy tools/kernlet_tools/device/on_board/[a-z]*.py || exit; \
 	done
 
+# The S3's image is the last that `make firmware` builds.
+emulators: .venv/.installed
+	$(if $(MISSING),$(SUDO) apt-get update -qq && $(SUDO) apt-get install -y -qq --no-install-recommends $(MISSING))
+	test -f $(IMAGES)/xtensawin_s3.elf || $(MAKE) firmware
+	$(BIN)/python -c 'from kernlet_sim import boards, emulator; [emulator.require(name) for name in boards.emulated()]'
+
 firmware: .venv/.installed
-	boards/emulators/build-firmware.sh "$$($(BIN)/python -c 'import kernlet_sim.emulator as e; print(e.firmware_folder())')"
+	mkdir -p $(IMAGES)
+	$(SUDO) boards/emulators/build-firmware.sh $(IMAGES)
 
 benchmark: .venv/.installed
 	$(BIN)/python -m benchmarks.speed $(MODELS) --record

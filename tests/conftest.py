@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import kernlet_tools
@@ -11,6 +12,11 @@ from tests.support.boards import unavailable
 _BESIDE = Path(__file__).parents[2] / "shared"
 if (_BESIDE / "emulators/images").is_dir():
     os.environ.setdefault("KERNLET_FIRMWARE", str(_BESIDE / "emulators/images"))
+
+
+def pytest_collection_modifyitems(items):
+    """The Pico's slow tests come first, so that no worker starts a long one when the others have finished."""
+    items.sort(key=lambda item: not (item.get_closest_marker("slow") and re.search(r"pico(?!2)", item.name)))
 
 
 @pytest.fixture(scope="session")

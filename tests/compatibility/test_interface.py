@@ -1,4 +1,4 @@
-"""Every public name, argument, flag and JSON key of interface.toml keeps working. Add to that file, and never cut it."""
+"""Every public name, argument, flag and JSON key in interface.toml keeps working. Add to it, and never cut it."""
 
 import dataclasses
 import inspect

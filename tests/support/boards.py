@@ -1,9 +1,10 @@
-"""Runs scripts on emulated boards that have kernlet installed."""
+"""Runs scripts on emulated boards that have kernlet installed. As a script, it builds the packages that they use."""
 
 import contextlib
 import functools
 import os
 import textwrap
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -73,3 +74,9 @@ def run_on(board, script, files=None, kernels="default", timeout=300, **settings
     """What the script prints. An exception on the board raises BoardError, and a crash EmulatorError."""
     with session(board, files, kernels, **settings) as connection:
         return connection.run(textwrap.dedent(script), timeout)
+
+
+if __name__ == "__main__":
+    with ProcessPoolExecutor() as pool:
+        for job in [pool.submit(package, board, kernels) for kernels in KERNELS for board in BOARDS]:
+            job.result()
