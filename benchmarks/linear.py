@@ -3,14 +3,18 @@
 import io
 
 import numpy as np
-from kernlet_sim import boards
-from kernlet_tools.device import build, targets
+from kernlet_sim import boards, emulator
+from kernlet_tools.device import build
 from kernlet_tools.device.connection import connect
+
+from benchmarks.setups import Setup
 
 NAME = "f32.linear"
 ROWS, DEPTH, COLUMNS = 16, 64, 32
 MACS = ROWS * DEPTH * COLUMNS
 AIFES_RP2040_CYCLES_A_MAC = 161
+BOARDS = ("rpi_pico", "rpi_pico2", "esp32", "esp32_c3")
+SETUPS = [f"{board}/{kernels}" for board in BOARDS for kernels in ("default", "viper")]
 
 # The first call, on the smallest matrices, loads the code.
 SCRIPT = """
@@ -33,17 +37,16 @@ def operands() -> dict[str, np.ndarray]:
     return {name: random.normal(size=shape).astype("<f4") for name, shape in shapes.items()}
 
 
-def measure(setup: str) -> int:
-    """In cycles or instructions. `setup` is "board/kernels"."""
-    name, kernels = setup.split("/")
-    board = boards.known()[name]
+def measure(setup: Setup) -> int:
+    """In cycles or instructions."""
+    board = boards.known()[setup.board]
     assert board.emulator
     arrays = operands()
-    files = build.tree(board, (), kernels)
+    files = build.tree(board, (), setup.kernels)
     for file, array in arrays.items():
         np.save(buffer := io.BytesIO(), array)
         files[file] = buffer.getvalue()
-    with targets.emulate(name, files) as running, connect(running.port) as connection:
+    with emulator.emulate(board.name, files, **setup.emulation) as running, connect(running.port) as connection:
         microseconds, *data = map(int, connection.run(SCRIPT).split())
     out = np.frombuffer(bytes(data), "<f4").reshape(ROWS, COLUMNS)
     np.testing.assert_allclose(out, arrays["a"] @ arrays["b"] + arrays["c"], atol=1e-4)

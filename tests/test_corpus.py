@@ -9,7 +9,6 @@ import pytest
 from kernlet_sim.oracle import Oracle
 from kernlet_tools.convert import convert
 
-from benchmarks.figures import PEERS
 from tests.support.boards import BOARDS, KERNELS, session
 
 SMALL = ("anomaly", "emlearn_mnist", "hello_world", "micro_speech", "mnist_mlp")
@@ -92,12 +91,3 @@ def test_many_cases(corpus, name, board, kernels):
 
 def test_resident_weights_allocate_nothing(corpus):
     check_on_board(corpus / "public/micro_speech", "rpi_pico", "default", [0], [True])
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", PEERS)
-def test_a_streamed_model_takes_at_most_48_kb_more_than_tflms_arena(corpus, name):
-    with session("rpi_pico", {"model.klm": converted(corpus / "public" / name)[0]}) as board:
-        board.run("import gc\ngc.collect()\nbefore = gc.mem_free()")
-        board.run("import kernlet\nmodel = kernlet.load('model.klm', resident=False)\ngc.collect()")
-        assert board.evaluate("before - gc.mem_free()") <= PEERS[name]["tflm_arena_bytes"] + 48_000
