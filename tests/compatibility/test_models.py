@@ -1,6 +1,6 @@
 """Models in format version 1. Every later release must pass with these files as they are.
 
-Each .npz holds three consecutive runs: raw inputs, and the outputs that the first release gave.
+Each .npz holds three consecutive runs: raw inputs, and the outputs that the release which added the file gave.
 """
 
 import ast
@@ -9,6 +9,7 @@ from pathlib import Path
 import kernlet
 import numpy as np
 import pytest
+from kernlet_sim.klm.packing import PACKINGS
 from kernlet_sim.klm.program import Program, operator_fields
 from kernlet_sim.oracle import Oracle
 
@@ -79,4 +80,4 @@ def test_labels_and_settings():
 def test_every_operator_and_packing_is_in_a_stored_file():
     steps = [step for path in MODELS for step in Program.read(path).steps]
     assert {step.op for step in steps} == set(operator_fields())
-    assert {step.packing for step in steps} >= {"int4", "float16"}
+    assert {step.packing for step in steps} >= set(PACKINGS)

@@ -6,7 +6,7 @@ import numpy as np
 from kernlet import _operators
 from kernlet._operators.int16 import MAXIMUM, MEAN, MINIMUM, PRODUCT, SUM
 from kernlet_sim.oracles.int16 import RECORD_HEAD
-from kernlet_tools.lowering import int16_tables
+from kernlet_tools.operations import int16_tables
 
 
 def _halves(draw, *shape):

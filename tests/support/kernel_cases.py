@@ -1,4 +1,4 @@
-"""Seeded random cases for the int8 and move kernels, with the oracle's answers."""
+"""Seeded random cases for the kernels whose results are exact, with the oracle's answers."""
 
 import functools
 import json
@@ -13,7 +13,7 @@ from kernlet._operators import int8
 from kernlet_sim import oracles
 from kernlet_sim.klm.program import operator_fields
 
-from tests.support import int16_cases
+from tests.support import int16_cases, selection_cases
 
 _EDGES = (1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 31, 32, 33)
 
@@ -157,6 +157,50 @@ def dense(draw):
     return _weighted(draw, case, outputs, inputs, folded=False)
 
 
+def depthwise_wide(draw):
+    copies, size = draw.among(1, 1, 2, 3), draw.among(1, 2)
+    channels = draw.among(*_EDGES) if copies == 1 else draw.between(1, 5)
+    case = windowed(draw, draw.window(channels, channels * copies, 3000))
+    taps = case.values["kernel_height"] * case.values["kernel_width"]
+    _weighted(draw, case, channels * copies, 2 * taps, folded=False).values["size"] = size
+    for record in case.b.view("<i4"):
+        record[1:3] = draw.scaling(10000 * taps**0.5 * 200**size)
+    case.a = case.a if size == 1 else draw.bytes(2 * case.a.size).view("<i2")
+    return case
+
+
+def matmul(draw):
+    batches, height, width = draw.between(1, 3), draw.between(1, 4), draw.among(*_EDGES, 70)
+    depth = draw.among(*_EDGES, 65, 400 if width < 10 else 1)
+    a, b = draw.bytes(draw.among(1, batches), height * depth), draw.bytes(draw.among(1, batches), depth * width)
+    values = {"height": height, "width": width, "depth": depth, **draw.result()}
+    values.update(
+        a_batch=a[1:2].size, b_batch=b[1:2].size, a_zero_point=draw.zero_point(), b_zero_point=draw.zero_point()
+    )
+    values["b_column"], values["b_step"] = draw.among((1, width), (depth, 1))
+    values["multiplier"], values["shift"] = draw.scaling(8000 * depth)
+    return Case(values, batches * height, draw.bytes(batches * height, width), a, b)
+
+
+def matmul_of_whole_floats(draw):
+    """Their sums are exact in any order."""
+    case = matmul(draw)
+    while case.out.size * case.values["depth"] > 2000:
+        case = matmul(draw)
+    case.out, case.a, case.b = ((x >> 2).astype("<f4") for x in (case.out, case.a, case.b))
+    return case
+
+
+def bilinear(draw):
+    images, channels = draw.between(1, 2), draw.among(1, 3, 8)
+    values = {name: draw.between(1, 7) for name in ("height", "width", "out_height", "out_width")}
+    for axis in "yx":
+        step = draw.among(0, 256, 512, 1024, draw.between(1, 3000))
+        values |= {f"step_{axis}": step, f"start_{axis}": draw.among(0, step // 2 - 512)}
+    rows, a = images * values["out_height"], draw.bytes(images, values["height"], values["width"], channels)
+    return Case(values | {"channels": channels}, rows, draw.bytes(rows, values["out_width"], channels), a)
+
+
 def pool(draw):
     channels = draw.among(*_EDGES, 4, 8)
     return windowed(draw, {**draw.window(channels, channels, 5000), **draw.clamp()})
@@ -247,7 +291,14 @@ MAKERS = {
     "softmax_i8": softmax,
     "copy": copy,
     "count": count,
-    **{name: lambda draw, make=make: Case(**make(draw)) for name, make in int16_cases.MAKERS.items()},
+    "depthwise_wide": depthwise_wide,
+    "matmul_i8": matmul,
+    "matmul_f32": matmul_of_whole_floats,
+    "bilinear_i8": bilinear,
+    **{
+        name: lambda draw, make=make: Case(**make(draw))
+        for name, make in (int16_cases.MAKERS | selection_cases.MAKERS).items()
+    },
 }
 
 
@@ -269,7 +320,7 @@ def encoded_case(operator, seed, number, maker=None):
     values = {name: int(case.values[name]) for name in operator_fields()[operator]}
     p = SimpleNamespace(**{"rows": case.rows, "channels": case.channels, **values})
     b = case.b if case.channels else case.b.reshape(1, -1)
-    with np.errstate(divide="ignore"):  # a dilated window may miss the image, and its mean is then 0
+    with np.errstate(divide="ignore", invalid="ignore"):  # a dilated window may miss the image, and its mean is then 0
         answer = oracles.table()[operator](p, case.out.reshape(1, -1).copy(), case.a.reshape(1, -1), b)
     expected = np.asarray(answer).astype(case.out.dtype)
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import fields
 from pathlib import Path
 
-from kernlet._operators import BROADCAST, WINDOW, float32
+from kernlet._operators import BROADCAST, MATRICES, WINDOW, float32
 from kernlet._tensor import ITEMSIZE
 from kernlet_sim.klm.packing import PACKINGS
 from kernlet_sim.klm.program import Step, Tensor, operator_fields
@@ -25,7 +25,7 @@ def test_every_tflite_operator_and_every_dtype_is_listed():
 def test_every_step_is_described_with_its_parameters():
     text = page("steps.md")
     groups = dict(re.findall(r"^\| ([A-Z]+) \| `([^`]+)`", text, re.MULTILINE))
-    assert groups == {"WINDOW": WINDOW.strip(), "BROADCAST": BROADCAST.strip()}
+    assert groups == {"WINDOW": WINDOW.strip(), "BROADCAST": BROADCAST.strip(), "MATRICES": MATRICES.strip()}
     rows = re.findall(r"^\| `(\w+)` \| `([^`]+)` \|", text, re.MULTILINE)
     listed = {op: [name for word in names.split() for name in groups.get(word, word).split()] for op, names in rows}
     assert listed == operator_fields()

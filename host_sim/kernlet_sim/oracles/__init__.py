@@ -22,21 +22,36 @@ def table() -> dict[str, Callable[..., np.ndarray]]:
 
 def windows(p: Any, a: np.ndarray, outside: float) -> np.ndarray:
     """What a WINDOW sees: [sample, out y, out x, kernel y, kernel x, channel]."""
+    return _seen(p, a, outside, _places)
+
+
+def pooled(p: Any, a: np.ndarray, outside: float) -> np.ndarray:
+    """Like windows(), but from each window's first place inside the image, and never larger than the image."""
+    return _seen(p, a, outside, _places_inside)
+
+
+def _seen(p: Any, a: np.ndarray, outside: float, places: Callable[..., np.ndarray]) -> np.ndarray:
     image = a.reshape(-1, p.height, p.width, p.channels)
     image = np.pad(image, ((0, 0), (0, 1), (0, 1), (0, 0)), constant_values=outside)
-    ys = _places(p.out_height, p.stride_y, p.kernel_height, p.dilation_y, p.pad_top, p.height)
-    xs = _places(p.out_width, p.stride_x, p.kernel_width, p.dilation_x, p.pad_left, p.width)
+    ys = places(np.arange(p.out_height)[:, None] * p.stride_y - p.pad_top, p.kernel_height, p.dilation_y, p.height)
+    xs = places(np.arange(p.out_width)[:, None] * p.stride_x - p.pad_left, p.kernel_width, p.dilation_x, p.width)
     return image[:, ys[:, None, :, None], xs[None, :, None, :]]
 
 
-def _places(outputs: int, stride: int, kernel: int, dilation: int, pad: int, extent: int) -> np.ndarray:
-    places = np.arange(outputs)[:, None] * stride + np.arange(kernel) * dilation - pad
+def _places(starts: np.ndarray, kernel: int, dilation: int, extent: int) -> np.ndarray:
+    places = starts + np.arange(kernel) * dilation
     return np.where((places >= 0) & (places < extent), places, extent)
+
+
+def _places_inside(starts: np.ndarray, kernel: int, dilation: int, extent: int) -> np.ndarray:
+    firsts = np.where(starts < 0, starts % dilation, starts)
+    places = _places(firsts, min(kernel, -(-extent // dilation)), dilation, extent)
+    return np.where(places < starts + kernel * dilation, places, extent)
 
 
 def window_sizes(p: Any) -> np.ndarray:
     """How many places of each window lie inside the image: [1, out y, out x, channel]."""
-    return windows(p, np.ones(p.height * p.width * p.channels, np.int8), 0).sum((3, 4), np.int64)
+    return pooled(p, np.ones(p.height * p.width * p.channels, np.int8), 0).sum((3, 4), np.int64)
 
 
 def operands(p: Any, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -46,6 +61,14 @@ def operands(p: Any, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarr
         a[:, row * p.a_row + middle * p.a_middle + inner * p.a_inner],
         b[:, row * p.b_row + middle * p.b_middle + inner * p.b_inner],
     )
+
+
+def matrices(p: Any, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Both operands of MATRICES, as [sample, batch, height, depth] and [sample, batch, depth, width]."""
+    batch, row, k = np.ogrid[: p.rows // p.height, : p.height, : p.depth]
+    left = a[:, batch * p.a_batch + row * p.depth + k]
+    batch, k, column = np.ogrid[: p.rows // p.height, : p.depth, : p.width]
+    return left, b[:, batch * p.b_batch + k * p.b_step + column * p.b_column]
 
 
 def quantize(real: np.ndarray, scale: Any, zero_point: int, dtype: str) -> np.ndarray:

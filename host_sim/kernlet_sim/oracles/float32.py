@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from kernlet._operators.float32 import BINARY, WORDS
 
-from kernlet_sim.oracles import operands, quantize, window_sizes, windows
+from kernlet_sim.oracles import matrices, operands, pooled, quantize, window_sizes, windows
 
 
 def _float(bits: int) -> np.float32:
@@ -36,12 +36,16 @@ def _dense(p: Any, out: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return _layer(p, a, b)
 
 
+def _matmul(p: Any, out: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.asarray(np.matmul(*matrices(p, a.astype(float), b.astype(float))) + 0.0)  # A sum is never -0.
+
+
 def _max_pool(p: Any, out: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return _clamp(p, windows(p, a, -np.inf).max((3, 4)))
+    return _clamp(p, pooled(p, a, -np.inf).max((3, 4)))
 
 
 def _average_pool(p: Any, out: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return _clamp(p, windows(p, a, 0).sum((3, 4), float) / window_sizes(p))
+    return _clamp(p, pooled(p, a, 0).sum((3, 4), float) / window_sizes(p))
 
 
 def _sum(p: Any, out: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
@@ -99,6 +103,7 @@ ORACLES = {
     "conv_f32": _conv,
     "depthwise_f32": _depthwise,
     "dense_f32": _dense,
+    "matmul_f32": _matmul,
     "max_pool_f32": _max_pool,
     "average_pool_f32": _average_pool,
     "sum_f32": _sum,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from kernlet._operators.int16 import MAXIMUM, MEAN, MINIMUM, PRODUCT
 
-from kernlet_sim.oracles import operands, window_sizes, windows
+from kernlet_sim.oracles import operands, pooled, window_sizes, windows
 from kernlet_sim.oracles.fixed_point import rescale, wrap
 
 RECORD_HEAD = np.dtype([("upper_bias", "<i4"), ("multiplier", "<i4"), ("shift", "<i2"), ("lower_bias", "<u2")])
@@ -28,8 +28,8 @@ def _conv(p: Any, out: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 def _pool(p: Any, out: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     if p.function == MAXIMUM:
-        return np.clip(windows(p, a, -32768).max((3, 4)), p.low, p.high)
-    sums, sizes = windows(p, a, 0).sum((3, 4), np.int64), window_sizes(p)
+        return np.clip(pooled(p, a, -32768).max((3, 4)), p.low, p.high)
+    sums, sizes = pooled(p, a, 0).sum((3, 4), np.int64), window_sizes(p)
     if p.function == MEAN:
         return np.clip(np.sign(sums) * ((np.abs(sums) + sizes // 2) // sizes), p.low, p.high)
     return np.clip(rescale(sums, p.multiplier, p.shift), p.low, p.high)

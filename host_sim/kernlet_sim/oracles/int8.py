@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from kernlet_sim.oracles import fixed_point, operands, window_sizes, windows
+from kernlet_sim.oracles import fixed_point, matrices, operands, pooled, window_sizes, windows
 from kernlet_sim.oracles.fixed_point import high_multiply, rescale, shift_right, wrap
 
 
@@ -38,12 +38,33 @@ def _dense(p: Any, out: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return _layer(p, x @ _weights(b, p.inputs).T.astype(float), b)
 
 
+def _depthwise_wide(p: Any, out: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    taps = p.kernel_height * p.kernel_width
+    patches = windows(p, a.astype(np.int64) - p.zero_point, 0).reshape(-1, taps, p.channels)
+    weights = b[:, 12:].view("<i2")[:, :taps]
+    return _layer(p, np.einsum("ntc,ct->nc", patches.repeat(p.out_channels // p.channels, 2), weights), b)
+
+
+def _matmul(p: Any, out: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    left, right = matrices(p, a.astype(float) - p.a_zero_point, b.astype(float) - p.b_zero_point)
+    return _result(p, (left @ right).astype(np.int64), p.multiplier, p.shift)
+
+
+def _bilinear(p: Any, out: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    x = a.reshape(-1, p.height, p.width, p.channels).astype(np.int64)
+    for axis, count, start, step in (1, p.out_height, p.start_y, p.step_y), (2, p.out_width, p.start_x, p.step_x):
+        near, share = np.divmod(np.clip(start + step * np.arange(count), 0, x.shape[axis] - 1 << 10), 1024)
+        share = share.reshape(-1, *[1] * (3 - axis))
+        x = x.take(near, axis) * (1024 - share) + x.take(near + 1, axis, mode="clip") * share
+    return shift_right(x, 20)
+
+
 def _max_pool(p: Any, out: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.clip(windows(p, a, -128).max((3, 4)), p.low, p.high)
+    return np.clip(pooled(p, a, -128).max((3, 4)), p.low, p.high)
 
 
 def _average_pool(p: Any, out: np.ndarray, a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    sums, sizes = windows(p, a, 0).sum((3, 4), np.int64), window_sizes(p)
+    sums, sizes = pooled(p, a, 0).sum((3, 4), np.int64), window_sizes(p)
     return np.clip(np.sign(sums) * ((np.abs(sums) + sizes // 2) // sizes), p.low, p.high)
 
 
@@ -89,6 +110,9 @@ ORACLES = {
     "conv_i8": _conv,
     "depthwise_i8": _depthwise,
     "dense_i8": _dense,
+    "depthwise_wide": _depthwise_wide,
+    "matmul_i8": _matmul,
+    "bilinear_i8": _bilinear,
     "max_pool_i8": _max_pool,
     "average_pool_i8": _average_pool,
     "sum_i8": _sum,

@@ -6,7 +6,8 @@ Running a model needs none of this.
 
 from array import array
 
-from kernlet import _kernels, _use
+from kernlet import _use
+from kernlet._kernels import work_size
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +21,9 @@ WINDOW = (
 )
 # An output of [rows, middle, inner], and each operand's stride along those axes, in elements. 0 repeats it.
 BROADCAST = "middle inner a_row a_middle a_inner b_row b_middle b_inner "
+# Matrices of [height, depth] in a times ones of [depth, width] in b. A step's rows are those of all the results in
+# turn. The rest are strides in elements: from one matrix to the next, and in b to the next column and down a column.
+MATRICES = "height width depth a_batch b_batch b_column b_step "
 
 
 class Step:
@@ -37,7 +41,7 @@ class Step:
     def run(self, out: "Any", a: "Any", b: "Any" = b"") -> None:
         """Run on buffers that the caller has checked. `b` is the second operand, or the weight records."""
         kernel = _use("_kernels." + self.operator)
-        work = bytearray(_kernels.work_size(kernel, self.params))
+        work = bytearray(work_size(kernel, self.params))
         kernel.run(self.params, out, a, b, work, len(work), 0, self.rows, 0, self.channels)
 
 

@@ -7,7 +7,7 @@ take a subnormal for zero. A NaN passes through everything: min, max and clamps 
 import struct
 from array import array
 
-from kernlet._operators import BROADCAST, WINDOW, Step, even_rows
+from kernlet._operators import BROADCAST, MATRICES, WINDOW, Step, even_rows
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -24,6 +24,11 @@ FIELDS = {
     "depthwise_f32": WINDOW + "low high",
     # [rows, inputs] to [rows, outputs], with the same records.
     "dense_f32": "inputs outputs low high",
+    "matmul_f32": MATRICES,
+    # [rows, inputs] to [rows, trees, width]: the leaf that each tree leads to. A record is a tree of `words` words.
+    "trees_f32": "inputs trees width words",
+    # Picks the best of `count` boxes that do not overlap. See docs/steps.md.
+    "suppress_f32": "count columns classes most most_each least overlap",
     # Pools leave out what lies outside the image, from the mean's count as well.
     "max_pool_f32": WINDOW + "low high",
     "average_pool_f32": WINDOW + "low high",
@@ -68,7 +73,12 @@ UNARY = {
     "neg": "x neg",
 }
 
-_RANGES = {"int8": (1, -128, 127), "uint8": (1, 0, 255), "int16": (2, -32768, 32767)}
+_RANGES = {
+    "int8": (1, -128, 127),
+    "uint8": (1, 0, 255),
+    "int16": (2, -32768, 32767),
+    "int32": (4, -1 << 31, ~(-1 << 31)),
+}
 
 
 def bits(value: float) -> int:
@@ -167,12 +177,12 @@ def softmax(rows: int, count: int, beta: float = 1, logarithm: bool = False) -> 
 
 
 def quantize(count: int, dtype: str, scale: float, zero_point: int) -> Step:
-    """From float32 to int8, uint8 or int16."""
+    """From float32 to int8, uint8, int16 or int32."""
     return _conversion("quantize", count, dtype, scale, zero_point)
 
 
 def dequantize(count: int, dtype: str, scale: float, zero_point: int) -> Step:
-    """From int8, uint8 or int16 to float32."""
+    """From int8, uint8, int16 or int32 to float32."""
     return _conversion("dequantize", count, dtype, scale, zero_point)
 
 

@@ -10,7 +10,7 @@ A board's floats have 32 bits, so multipliers are derived from the scales' bits 
 import struct
 from array import array
 
-from kernlet._operators import BROADCAST, WINDOW, Step, even_rows
+from kernlet._operators import BROADCAST, MATRICES, WINDOW, Step, even_rows
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,6 +30,12 @@ FIELDS = {
     "depthwise_i8": WINDOW + "zero_point " + _RESULT,
     # The same records, with the layer's own bias: the sum is bias + Σ (x - zero_point)·w.
     "dense_i8": "inputs outputs zero_point " + _RESULT,
+    # A depthwise layer whose records hold int16 weights, and whose input has `size` bytes. Its sum is as dense_i8's.
+    "depthwise_wide": WINDOW + "size zero_point " + _RESULT,
+    # The result of Σ (a - a_zero_point)·(b - b_zero_point).
+    "matmul_i8": MATRICES + "a_zero_point b_zero_point multiplier shift " + _RESULT,
+    # Output row y of each image lies at start_y + y·step_y in the input, in 1024ths of a pixel. Columns are alike.
+    "bilinear_i8": "height width channels out_height out_width start_y step_y start_x step_x",
     # Pools leave out what lies outside the image. The mean rounds half away from zero.
     "max_pool_i8": WINDOW + "low high",
     "average_pool_i8": WINDOW + "low high",
@@ -80,7 +86,7 @@ def multiplier(first: float, second: float, divisor: float, power: int = 0) -> "
     return (fraction, shift) if shift >= -31 else (0, 0)
 
 
-def _rescaling(first: float, second: float, divisor: float, power: int = 0) -> "tuple[int, int]":
+def rescaling(first: float, second: float, divisor: float, power: int = 0) -> "tuple[int, int]":
     fraction, shift = multiplier(first, second, divisor, power)
     if shift > 30:
         raise ValueError("the output's scale, %g, is too small for the inputs'" % divisor)
@@ -117,7 +123,7 @@ def records(
         row = bytes(weights[channel * taps : (channel + 1) * taps])
         bias = biases[channel] - (0 if step.operator == "dense_i8" else x[1] * sum(array("b", row)))
         if channel < len(scales):
-            fraction, shift = _rescaling(x[0], scales[channel], out[0])
+            fraction, shift = rescaling(x[0], scales[channel], out[0])
         start = channel * step.record
         struct.pack_into("<Iii", result, start, bias & 0xFFFFFFFF, fraction, shift)
         result[start + 12 : start + 12 + taps] = row
@@ -131,7 +137,7 @@ def pool(operator: str, window: "dict[str, int]", out: "Result") -> Step:
 
 def total(rows: int, count: int, inner: int, x: "Operand", out: "Result", mean: bool) -> Step:
     """The sum or the mean along the middle axis."""
-    fraction, shift = _rescaling(x[0], 1, out[0])
+    fraction, shift = rescaling(x[0], 1, out[0])
     if mean:
         extra = 0  # bits that the division would lose
         while count >> extra + 1 and extra < 31 + shift:
@@ -155,7 +161,7 @@ def add(axes: "dict[str, int]", a: "Operand", b: "Operand", out: "Result", b_sig
 
 def multiply(axes: "dict[str, int]", a: "Operand", b: "Operand", out: "Result") -> Step:
     values = dict(axes, a_zero_point=a[1], b_zero_point=b[1])
-    values["multiplier"], values["shift"] = _rescaling(a[0], b[0], out[0])
+    values["multiplier"], values["shift"] = rescaling(a[0], b[0], out[0])
     return _step("multiply_i8", values, axes["rows"], out)
 
 

@@ -1,6 +1,6 @@
-"""The steps that move elements of any dtype."""
+"""The steps that move elements of any dtype, and those that work out which to move."""
 
-from kernlet._operators import Step, even_rows, walk
+from kernlet._operators import BROADCAST, Step, even_rows, walk
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -14,6 +14,13 @@ FIELDS = {
     "to_start to_row to_outer to_middle to_inner to_turn",
     # Adds `amount` to the int32 in `out`.
     "count": "amount",
+    # [rows, picks, size] bytes: the entries of b that the int32s in a name, out of `count`. b_row and b_entry are in
+    # bytes. The entries may be the step's records, and a call then copies those that lie among its channels.
+    "gather": "count picks size a_row b_row b_entry",
+    # [rows, count, inner] elements of `size` bytes to [rows, picks, inner] int32s: where the largest or smallest lie.
+    "top_k": "count inner picks size signed floating largest",
+    # One of add sub mul floor_divide min max floor_mod, numbered from 0.
+    "binary_i32": BROADCAST + "operation",
 }
 
 

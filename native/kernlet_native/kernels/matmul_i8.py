@@ -1,0 +1,123 @@
+"""The product of two int8 matrices: as many columns of `b` as fit are packed, and each row of `a` runs over them.
+
+The raw values are multiplied. The zero points come in afterwards, through the sums of each row and each column.
+`work` holds a row or column as words, a row's pairs, and then each column's sum, correction and pairs.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from kernlet._operators.int8 import FIELDS
+
+from kernlet_native.compiler.builder import Function, Value
+from kernlet_native.compiler.viper import Generator
+from kernlet_native.int8.finish import exact, result, scaling
+from kernlet_native.int8.pairs import Pairs
+from kernlet_native.int8.step import MULTIPLIER, Params, Step, whole_words
+from kernlet_native.kernels.conv_i8 import _PAIRS
+
+_SLACK = 32  # multiplying may pass the last column by a pair
+_MODEST_COLUMNS = 2560  # bytes of them; packing each row again for more columns then costs little
+_RECORD = 4 * FIELDS["matmul_i8"].split().index("multiplier") - MULTIPLIER  # where the parameters look like a record
+
+
+def replacements(isa: str) -> dict[str, Generator]:
+    return {"work_size": _work_size, "run": partial(_run, _PAIRS[isa])}
+
+
+def _sizes(p: Params) -> tuple[Value, Value]:
+    """The bytes of work that are always needed, and those for each column."""
+    depth = whole_words(p.depth)
+    return 3 * depth + _SLACK, 2 * depth + 8
+
+
+def _work_size(f: Function, params: Value) -> Value:
+    p = Params(f, "matmul_i8", params)
+    fixed, each = _sizes(p)
+    return fixed + f.larger(f.smaller(each * whole_words(p.width), _MODEST_COLUMNS), 4 * each)
+
+
+def _run(pairs: type[Pairs], f: Function, *arguments: Value) -> None:
+    product = _Product(Step(f, "matmul_i8", *arguments), pairs(f), arguments[0] + _RECORD)
+    step, p = product.step, product.step.p
+    row, batch = f.variable(step.first_row), f.divide(step.first_row, p.height)
+    with f.weighted(1 / 8), f.do_while(lambda: row < step.end_row):
+        top = batch * p.height
+        end = f.smaller(top + p.height, step.end_row)
+        with f.count(0, p.width, product.block) as column:
+            count = f.smaller(product.block, p.width - column)
+            product.pack_columns(step.records + batch * p.b_batch + column * p.b_column, count)
+            with f.count(row, end) as line:
+                left = step.input + batch * p.a_batch + (line - top) * p.depth
+                product.multiply_row(left, count, step.out + line * p.width + column)
+        row.set(end)
+        batch += 1
+
+
+class _Product:
+    def __init__(self, step: Step, pairs: Pairs, record: Value) -> None:
+        self.step, self.pairs, self.record = step, pairs, record
+        f, p = step.f, step.p
+        fixed, each = _sizes(p)
+        self.depth = whole_words(p.depth)
+        self.block = f.divide(step.work_bytes - fixed, each) >> 2 << 2
+        self.row_pairs = step.work + self.depth
+        self.sums = self.row_pairs + (self.depth << 1)
+        self.corrections = self.sums + (self.block << 2)
+        self.columns = self.corrections + (self.block << 2)
+        self.scaling = scaling(f, p, record)
+
+    def pack_columns(self, first: Value, count: Value) -> None:
+        f, p, pixels = self.step.f, self.step.p, self.pairs.pixels
+        start, correction = f.variable(self.columns), f.variable(self.corrections)
+        with f.count(0, count) as column:
+            f.put(correction, self._gather(first + column * p.b_column, p.b_step) * p.a_zero_point)
+            target = f.variable(start)
+            with self._words() as word:
+                for which, pair in enumerate(self.pairs.of_inputs(word)):
+                    f.store("i32", pair, target, which * 4 * pixels)
+                target += 8 * pixels
+            start += 4
+            with f.when((column + 1 & pixels - 1).equals(0)):
+                start.set(target - 4 * (pixels - 1))
+
+    def multiply_row(self, left: Value, count: Value, out: Value) -> None:
+        f, p, s = self.step.f, self.step.p, self.scaling
+        bias = (p.depth * p.a_zero_point - self._gather(left, 1)) * p.b_zero_point + s.lift
+        target = f.variable(self.row_pairs)
+        with self._words() as word:
+            for pair in self.pairs.of_weights(word):
+                f.put(target, pair)
+        end = self.sums + (count << 2)
+        self.pairs.multiply(self.sums, end, self.columns, self.row_pairs, self.depth >> 1)
+        source, correction, target, low = f.variable(self.sums), f.variable(self.corrections), f.variable(out), p.low
+        with f.weighted(4), f.do_while(lambda: source.differs(end)):
+            lifted = f.take(source)[0] + bias - f.take(correction)[0]
+            slowly = partial(self._exact, lifted)
+            f.store("u8", result(f, lifted, low, partial(getattr, s), slowly), target)
+            target += 1
+
+    def _exact(self, lifted: Value) -> Value:
+        return exact(self.step.f, self.step.p, lifted - self.scaling.lift, self.record)
+
+    def _gather(self, first: Value, stride: Value | int) -> Value:
+        """Copy a row or a column to the start of `work`, padded with zeros. Returns its sum."""
+        f, work = self.step.f, self.step.work
+        f.store("i32", 0, self.row_pairs - 4)
+        source, target, end, total = f.variable(first), f.variable(work), work + self.step.p.depth, f.variable(0)
+        with f.weighted(4), f.do_while(lambda: target.differs(end)):
+            value = f.load("i8", source)
+            f.store("u8", value, target)
+            total += value
+            source += stride
+            target += 1
+        return total
+
+    @contextmanager
+    def _words(self) -> Iterator[Value]:
+        """A loop over what was gathered."""
+        f = self.step.f
+        source = f.variable(self.step.work)
+        with f.do_while(lambda: source.differs(self.row_pairs)):
+            yield f.take(source)[0]
