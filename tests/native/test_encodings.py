@@ -81,5 +81,6 @@ def test_an_operand_that_does_not_fit_is_refused(isa, instruction):
         TARGETS[isa].assembler().write(*instruction)
 
 
-def test_the_cortex_m0_table_has_only_16_bit_instructions():
-    assert {encoding.size for encoding in encodings(TARGETS["armv6m"].assembler.TABLE).values()} == {2}
+def test_the_cortex_m0_table_has_only_16_bit_instructions_and_the_barrier():
+    table = encodings(TARGETS["armv6m"].assembler.TABLE)
+    assert [name for name, encoding in table.items() if encoding.size != 2] == ["dmb"]

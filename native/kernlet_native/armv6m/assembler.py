@@ -61,6 +61,9 @@ class Thumb(Assembler):
     push     | push {l}                     | 1011010 l[14] l:8
     pop      | pop {l}                      | 1011110 l[15] l:8
     nop      | nop                          | 1011111100000000
+    wfe      | wfe                          | 1011111100100000
+    sev      | sev                          | 1011111101000000
+    dmb      | dmb sy                       | 1111001110111111 1000111101011111
     stm      | stm r{n}!, {l}               | 11000 n:3 l:8
     ldm      | ldm r{n}!, {l}               | 11001 n:3 l:8
     b_if     | b{c} #{i}                    | 1101 c:4 i[8:1]

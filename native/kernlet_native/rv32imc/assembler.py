@@ -7,7 +7,7 @@ ZERO, RA, SP = 0, 1, 2
 _BETWEEN_REGISTERS = {
     "add": "0000000 000", "sub": "0100000 000", "sll": "0000000 001", "xor": "0000000 100", "srl": "0000000 101",
     "sra": "0100000 101", "or": "0000000 110", "and": "0000000 111", "mul": "0000001 000",
-    "divu": "0000001 101",
+    "divu": "0000001 101", "slt": "0000000 010",
 }  # fmt: skip
 _WITH_CONSTANT = {"addi": "000", "xori": "100", "ori": "110", "andi": "111"}
 _LOADS = {"lb": "000", "lh": "001", "lw": "010", "lbu": "100", "lhu": "101"}
@@ -33,6 +33,7 @@ class RiscV(Assembler):
     lui    | lui x{d}, {u}          | u:20 d:5 0110111
     jal    | jal x{d}, {i}          | i[20] i[10:1] i[11] i[19:12] d:5 1101111
     jalr   | jalr x{d}, {i}(x{n})   | i:12 n:5 000 d:5 1100111
+    fence  | fence rw, rw           | 0000 0011 0011 00000 000 00000 0001111
     c_addi | c.addi x{d}, {i}       | 000 i[5] d:5 i[4:0] 01
     c_li   | c.li x{d}, {i}         | 010 i[5] d:5 i[4:0] 01
     c_mv   | c.mv x{d}, x{m}        | 1000 d:5 m:5 10
