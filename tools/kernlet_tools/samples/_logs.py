@@ -12,7 +12,7 @@ from kernlet_tools.frontends.motion import GRAVITY, LogFormat
 from kernlet_tools.samples._batch import Reading, Samples, TooShort
 from kernlet_tools.samples._score import plain
 from kernlet_tools.samples._table import Table
-from kernlet_tools.samples.clock import Clock, agree
+from kernlet_tools.samples.clock import Clock, agree, names_time, read_time
 
 _MOST_FILLED = 2  # readings in a row; after a longer gap, windows start afresh
 _UNIT_IN_NAME = re.compile(r"[ _(\[]+(g|mg|counts|m/s(?:\^?2|²)|m/s/s)[)\]]?$")
@@ -21,6 +21,7 @@ _GYROSCOPE = re.compile(r"g_?[xyz]|.*(gyr|deg|dps|rad/s|°/s).*")
 
 def read_log(path: Path, reading: Reading) -> Samples:
     table = Table.read(path, reading)
+    _drop_untimed_ends(table, reading)
     columns, label_column, clock = _choose_columns(table, reading)
     counts = _counts(table.numbers(columns), [table.name(column) for column in columns], reading)
     missing, ratio = _timing(clock, table, reading)
@@ -46,6 +47,17 @@ def read_log(path: Path, reading: Reading) -> Samples:
     return Samples.join(parts)
 
 
+def _drop_untimed_ends(table: Table, reading: Reading) -> None:
+    """A spreadsheet may have a row of units under its header, or one of totals at its end."""
+    for column in range(len(table.header or ())):
+        for end, next_to_it in ((0, 1), (-1, -2)):
+            if names_time(table.name(column)) and len(table.rows) > 2:
+                (line, cells), (_, others) = table.rows[end], table.rows[next_to_it]
+                if cells[column] and math.isnan(read_time(cells[column])) and math.isfinite(read_time(others[column])):
+                    reading.note(f"line {line} has {cells[column]!r} for a time, and was left out")
+                    table.drop(end)
+
+
 def _choose_columns(table: Table, reading: Reading) -> tuple[list[int], int | None, Clock | None]:
     """The columns of the axes and of the labels, and the best column of times."""
     axes, wanted = reading.frontend.settings["axes"], reading.frontend.log.columns
@@ -60,7 +72,8 @@ def _choose_columns(table: Table, reading: Reading) -> tuple[list[int], int | No
     else:
         # A column that merely rises is an axis, unless there are columns to spare.
         named = {column for column, clock in clocks.items() if clock.named}
-        for times in (named, named | clocks.keys() & {0}, set(clocks)):
+        spare = named | {column for column in every if names_time(table.name(column)) and column not in clocks}
+        for times in (named, spare, spare | clocks.keys() & {0}, spare | clocks.keys()):
             columns, label = table.value_columns([axes], times)
             if len(columns) <= axes:
                 break
@@ -70,12 +83,16 @@ def _choose_columns(table: Table, reading: Reading) -> tuple[list[int], int | No
             raise table.wrong_width(columns, [axes], advice if len(columns) > axes else "Set `axes` if that is right")
         if wanted:
             reading.note(f"it has no header, so its columns are taken for {', '.join(wanted)} in that order")
-        table.check_order(columns, reading)
+        table.check_names(columns, label, reading)
     unused = [clock for column, clock in clocks.items() if column not in columns]
     if not unused and len(table.rows) > 1:
         for column in set(every) - set(columns):
-            if re.match("time|millis|micros", table.name(column)):
-                reading.note(f"the column {table.name(column)!r} gives no usable times, so rate and gaps are unchecked")
+            if names_time(name := table.name(column)):
+                odd = [
+                    (line, cells[column]) for line, cells in table.rows if not math.isfinite(read_time(cells[column]))
+                ]
+                why = f"line {odd[0][0]} has {odd[0][1]!r}" if odd else "they do not rise"
+                reading.note(f"the column {name!r} gives no usable times, since {why}: rate and gaps are unchecked")
     return columns, label, min(unused, key=lambda clock: (clock.counts, not clock.named), default=None)
 
 

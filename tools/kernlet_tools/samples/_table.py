@@ -29,7 +29,7 @@ def read_csv(path: Path, reading: Reading) -> Samples:
     if len(columns) not in widths:
         advice = 'Remove other columns, or name them "label", "time" or "id" in a header'
         raise table.wrong_width(columns, widths, advice)
-    table.check_order(columns, reading)
+    table.check_names(columns, label_column, reading)
     values, labels = table.numbers(columns), table.labels(label_column)
     each = target.size // len(columns)
     if len(values) % each:
@@ -81,6 +81,11 @@ class Table:
     def label_column(self) -> int | None:
         return next((column for column, name in enumerate(self.header or ()) if name in LABEL_COLUMNS), None)
 
+    def drop(self, index: int) -> None:
+        """Leaves out the first row (0) or the last (-1)."""
+        del self.rows[index]
+        self.restarts = [row for row in (row - (index == 0) for row in self.restarts) if 0 < row < len(self.rows)]
+
     def name(self, column: int) -> str:
         return self.header[column] if self.header else ""
 
@@ -96,6 +101,10 @@ class Table:
         columns = [column for column in range(len(self.rows[0][1])) if column != label and column not in without]
         if self.header and (len(columns) not in widths or not self.header[0]):
             columns = [column for column in columns if not _NOT_DATA.fullmatch(self.header[column])]
+        if len(columns) not in widths:
+            columns = [column for column in columns if self.name(column) or any(self.cells(column))]
+        if label is not None and len(columns) not in widths:
+            columns = [column for column in columns if not _is_text(self.cells(column))]
         if label is None and len(columns) - 1 in widths and len(columns) not in widths:
             words = [column for column in {columns[0], columns[-1]} if not _has_number(self.cells(column))]
             if self.name(columns[-1]) == "y" and "x" not in map(self.name, columns):
@@ -110,10 +119,12 @@ class Table:
         expected = " or ".join(map(str, dict.fromkeys(widths)))
         return KernletError(f"its rows have {len(columns)} values{names}: expected {expected}. {advice}")
 
-    def check_order(self, columns: list[int], reading: Reading) -> None:
+    def check_names(self, columns: list[int], label: int | None, reading: Reading) -> None:
         """A model does not name its input's values, so columns are taken as they come."""
         if not self.header:
             return
+        if label is not None and self.header[label] not in (*LABEL_COLUMNS, "y"):
+            reading.notes.append(f"the column {self.header[label]!r} was taken for true labels, since it holds words")
         names = [self.header[column] for column in columns]
         first = reading.headers.setdefault(frozenset(names), names)
         if first != names:
@@ -126,7 +137,9 @@ class Table:
             reading.notes.append(f"columns are taken in the file's order, {shown}: is that the model's order?")
 
     def numbers(self, columns: list[int]) -> np.ndarray:
-        cells = [(line, column, row[column]) for line, row in self.rows for column in columns]
+        cells = [
+            (line, column, row[column].replace("\N{MINUS SIGN}", "-")) for line, row in self.rows for column in columns
+        ]
         for line, column, cell in cells:
             if not NUMBER.fullmatch(cell):
                 raise KernletError(f"line {line}, column {column + 1}: expected a number, got {cell!r}")
@@ -198,6 +211,11 @@ def _is_header(line: int, cells: list[str]) -> bool:
 
 def _has_number(cells: list[str]) -> bool:
     return any(map(NUMBER.fullmatch, cells))
+
+
+def _is_text(cells: list[str]) -> bool:
+    """Words, rather than numbers or a sensor's way to say that it has none."""
+    return not _has_number(cells) and bool({cell.lower() for cell in cells} - {"", "-", "nan", "n/a", "none", "null"})
 
 
 def _is_cut(rows: list[list[str]], is_log: bool) -> bool:

@@ -18,6 +18,7 @@ _UNITS = {  # The words for a unit of time, and its length in seconds
 }
 _TIME_WORDS = "|".join(["t|ts|.*time.*|.*stamp|ticks?|elapsed|epoch|clock|date|zeit.*|temps|tiempo|tempo", *_UNITS])
 _TIME_OF_DAY = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:[.,]\d+)?)")
+_WORD = re.compile(r"[^\W\d_]+")
 _USUAL_RATE = 100  # Hz, to choose a unit by where nothing else does
 
 
@@ -32,19 +33,12 @@ class Clock:
     @classmethod
     def read(cls, name: str, cells: Sequence[str]) -> "Clock | None":
         """None unless the cells are times that run one way, apart from a few restarts."""
-        words = re.findall(r"[^\W\d_]+", name)
-        named = any(re.fullmatch(_TIME_WORDS, word) for word in words[:1]) or bool({"time", "timestamp"} & set(words))
-        unit = next((_UNITS[each] for word in words for each in _UNITS if named and re.fullmatch(each, word)), None)
-        try:
-            ticks = np.array([float(cell.replace(",", ".")) for cell in cells])
-        except ValueError:
-            times = [_TIME_OF_DAY.search(cell) for cell in cells]
-            if not all(times):
-                return None
-            parts = np.array([[float(part.replace(",", ".")) for part in time.groups("0")] for time in times if time])
-            ticks, unit, named = np.unwrap(parts @ [3600, 60, 1], period=86400), 1.0, True
+        named, unit = names_time(name), time_unit(name)
+        ticks = np.array([read_time(cell) for cell in cells])
         if not np.isfinite(ticks).all():
             return None
+        if ":" in cells[0]:
+            ticks, unit, named = np.unwrap(ticks, period=86400), 1.0, True
         steps = np.diff(ticks)
         rarer, usual = sorted((np.sum(steps > 0), np.sum(steps < 0)))
         if not usual or rarer > usual / 10 or not named and np.mean(steps > 0) < 0.9:
@@ -90,6 +84,27 @@ class Timing:
     missing: np.ndarray  # The readings lost after each row but the last. Infinite where time goes back.
 
 
+def names_time(name: str) -> bool:
+    words = _WORD.findall(name.lower())
+    return any(re.fullmatch(_TIME_WORDS, word) for word in words[:1]) or bool({"time", "timestamp"} & set(words))
+
+
+def time_unit(name: str) -> float | None:
+    """The seconds in the unit that a column's name gives."""
+    words = _WORD.findall(name.lower()) if names_time(name) else []
+    return next((_UNITS[each] for word in words for each in _UNITS if re.fullmatch(each, word)), None)
+
+
+def read_time(cell: str) -> float:
+    """A number, a time of day in seconds, or NaN."""
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        time = _TIME_OF_DAY.search(cell)
+        parts = [float(part.replace(",", ".")) for part in time.groups("0")] if time else [math.nan] * 3
+        return 3600 * parts[0] + 60 * parts[1] + parts[2]
+
+
 def agree(rate: float, expected: float) -> bool:
     return abs(rate - expected) <= TOLERANCE * expected
 
@@ -104,4 +119,4 @@ def _missing(periods: np.ndarray, reach: int) -> np.ndarray:
     lateness = np.pad(periods - np.arange(len(periods)), reach - 1, mode="edge")
     nearby = sliding_window_view(lateness, reach)
     jumps = nearby[reach:].min(axis=1) - nearby[:-reach].max(axis=1)
-    return np.where(jumps > 0.6, np.rint(np.diff(periods) - 1), 0)
+    return np.where(jumps > 0.6, np.minimum(np.rint(np.diff(periods) - 1), np.ceil(jumps - 0.1)), 0)
