@@ -11,9 +11,9 @@ model = kernlet.load("speech.klm")
 frontend = audio.Frontend(model, bits=32, gain=8, remove_dc=True)
 detector = audio.Detector(model, frontend)
 
-# ibuf holds a quarter of a second, which is what comes in while the model runs.
+# ibuf holds a quarter of a second, for what comes in while the model runs. A sample takes 8 bytes there, even in mono.
 pins = dict(sck=Pin(16), ws=Pin(17), sd=Pin(18))
-microphone = I2S(0, mode=I2S.RX, bits=32, format=I2S.MONO, rate=frontend.settings["rate"], ibuf=16000, **pins)
+microphone = I2S(0, mode=I2S.RX, bits=32, format=I2S.MONO, rate=frontend.settings["rate"], ibuf=32000, **pins)
 chunk = bytearray(1280)
 overruns = 0
 

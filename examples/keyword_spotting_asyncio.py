@@ -16,8 +16,9 @@ due = asyncio.Event()
 
 
 async def listen():
+    # ibuf holds 80 ms, at 8 bytes a sample.
     pins = dict(sck=Pin(16), ws=Pin(17), sd=Pin(18))
-    microphone = I2S(0, mode=I2S.RX, bits=32, format=I2S.MONO, rate=frontend.settings["rate"], ibuf=5120, **pins)
+    microphone = I2S(0, mode=I2S.RX, bits=32, format=I2S.MONO, rate=frontend.settings["rate"], ibuf=10240, **pins)
     stream = asyncio.StreamReader(microphone)
     chunk = bytearray(1280)
     while True:

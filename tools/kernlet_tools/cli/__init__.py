@@ -5,7 +5,7 @@ from typing import Any
 import click
 from kernlet_sim.emulator import EmulatorError
 
-from kernlet_tools.cli import bench, build, convert, demo, deploy, emulate, info, run, verify
+from kernlet_tools.cli import bench, build, convert, demo, deploy, emulate, info, record, run, verify
 from kernlet_tools.cli.output import printable
 from kernlet_tools.errors import KernletError
 
@@ -32,5 +32,5 @@ def main() -> None:
     """Neural networks on stock MicroPython. Start with `kernlet demo`."""
 
 
-for _verb in (demo, convert, info, run, verify, bench, build, deploy, emulate):
+for _verb in (demo, record, convert, info, run, verify, bench, build, deploy, emulate):
     main.add_command(_verb.command)

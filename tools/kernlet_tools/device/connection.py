@@ -6,7 +6,8 @@ import contextlib
 import errno
 import io
 import struct
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Generator, Iterator
 from typing import Any
 
 import serial
@@ -18,6 +19,7 @@ from kernlet_tools.errors import KernletError
 
 _PATIENCE = 10  # seconds, for an answer that should come at once
 _CHUNK_BYTES = 1536  # the board briefly holds four times this
+_POLL = 0.1  # seconds that a read of a stream may wait
 
 
 class BoardError(KernletError):
@@ -55,18 +57,39 @@ class Connection:
     def run(self, code: str, timeout: float = 60) -> str:
         """Run code and return what it printed. `timeout` is the longest silence, in seconds."""
         printed = bytearray()
-        try:
+        with _losing(self.port):
             with _hushed():
                 self._transport.exec_raw_no_follow(code)
             _, error = self._transport.follow(timeout, printed.extend)
-        except (TransportError, struct.error):  # mpremote unpacks a short read
-            raise ConnectionLost(f"the board on {self.port} stopped answering") from None
-        except OSError:
-            raise ConnectionLost(f"the board on {self.port} was disconnected") from None
         output = printed[:-1].decode(errors="replace").replace("\r\n", "\n")
         if error:
             raise BoardError(error.decode(errors="replace").replace("\r\n", "\n"), output)
         return output
+
+    def stream(self, code: bytes) -> Generator[bytes, None, None]:
+        """Run code and yield what it prints, with empty pieces while it is quiet. Closing this resets the board."""
+        with _losing(self.port), _hushed():
+            self._transport.exec_raw_no_follow(code)
+        pieces = _pieces(self._transport)
+        try:
+            for piece in pieces:
+                printed, ended, rest = piece.partition(b"\x04")
+                yield printed
+                if ended:
+                    break
+            heard = time.monotonic()
+            while b"\x04>" not in rest and time.monotonic() < heard + _PATIENCE:
+                rest += next(pieces)
+            error, _, piece = rest.partition(b"\x04>")
+            if error:
+                raise BoardError(error.decode(errors="replace").replace("\r\n", "\n"), "")
+            while time.monotonic() < heard + 1:  # The code may have left a timer that prints
+                yield piece
+                heard = time.monotonic() if (piece := next(pieces)) else heard
+        except (GeneratorExit, KeyboardInterrupt):
+            with contextlib.suppress(ConnectionLost):
+                self.reset()
+            raise
 
     def evaluate(self, expression: str, timeout: float = 60) -> Any:
         """The value of an expression made of Python's literals."""
@@ -87,23 +110,65 @@ def literal(text: str) -> str:
 
 
 @contextlib.contextmanager
-def connect(port: str | None = None) -> Iterator[Connection]:
+def connect(port: str | None = None, baud: int = 115200) -> Iterator[Connection]:
     """Open a port, or the only USB serial port, and soft-reset its board."""
+    with _opened(port, baud) as transport:
+        try:
+            connection = Connection(transport)
+            connection.reset()
+            yield connection
+        finally:
+            with contextlib.suppress(OSError):
+                transport.exit_raw_repl()
+
+
+@contextlib.contextmanager
+def listen(port: str | None = None, baud: int = 115200) -> Iterator[Iterator[bytes]]:
+    """What a board prints, from the start of a line on, as Connection.stream gives it. The board is sent nothing."""
+
+    def from_a_lines_start(pieces: Iterator[bytes]) -> Iterator[bytes]:
+        piece = next(pieces)
+        while piece and b"\n" not in piece:
+            piece = next(pieces)
+            yield b""
+        yield piece.partition(b"\n")[2]
+        yield from pieces
+
+    with _opened(port, baud) as transport:
+        yield from_a_lines_start(_pieces(transport))
+
+
+@contextlib.contextmanager
+def _opened(port: str | None, baud: int) -> Iterator[SerialTransport]:
     port = port or _only_port()
     try:
-        transport = SerialTransport(port, timeout=_PATIENCE)
+        transport = SerialTransport(port, baud, timeout=_PATIENCE)
     except (TransportError, ValueError):
         raise KernletError(_why_closed(port)) from None
     try:
-        connection = Connection(transport)
-        connection.reset()
-        yield connection
+        yield transport
     finally:
-        with contextlib.suppress(OSError):
-            transport.exit_raw_repl()
         with contextlib.suppress(OSError):
             transport.close()
         transport.serial.close()
+
+
+def _pieces(transport: SerialTransport) -> Iterator[bytes]:
+    """mpremote reads a byte at a time, which is too slow for sound."""
+    with _losing(transport.device_name):
+        transport.serial.timeout = _POLL
+        while True:
+            yield transport.serial.read(transport.serial.in_waiting or 1)
+
+
+@contextlib.contextmanager
+def _losing(port: str) -> Iterator[None]:
+    try:
+        yield
+    except (TransportError, struct.error):  # mpremote unpacks a short read
+        raise ConnectionLost(f"the board on {port} stopped answering") from None
+    except OSError:
+        raise ConnectionLost(f"the board on {port} was disconnected") from None
 
 
 def _hushed() -> contextlib.AbstractContextManager[object]:

@@ -115,8 +115,8 @@ def _counts(values: np.ndarray, names: list[str], reading: Reading) -> np.ndarra
     """The values as the sensor itself would have given them."""
     log: LogFormat = reading.frontend.log
     stated = [match and re.sub("m/s.*", "m/s2", match[1]) for match in map(_UNIT_IN_NAME.search, names)]
-    if log.per_g is None and (unit := next((unit for unit in stated if unit in GRAVITY), None)):
-        remedy = f"its header says {unit}: set per_g in --frontend, to the sensor's counts in 1 g"
+    if log.per_g is None and (said := next((unit for unit in stated if unit in GRAVITY), None)):
+        remedy = f"its header says {said}: set per_g in --frontend, to the sensor's counts in 1 g"
         if (values != np.rint(values)).any():
             raise KernletError(remedy)
         reading.note(f"its whole numbers were taken for counts, though {remedy}")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from kernlet_tools import frontends
 from kernlet_tools.errors import KernletError
@@ -33,7 +33,7 @@ def read_pixels(path: Path) -> np.ndarray:
     with path.open("rb") as file:
         try:
             image = ImageOps.exif_transpose(Image.open(file))
-        except Image.UnidentifiedImageError as error:
+        except UnidentifiedImageError as error:
             raise KernletError("it is not a picture that can be read") from error
         except Exception as error:  # Each of Pillow's decoders has its own
             raise KernletError(f"it is not a picture that can be read ({error})") from error

@@ -71,8 +71,9 @@ class Clock:
             longest, period = usual, _mean_step(steps[steps > usual / 2], 1.5 * usual)
             period = period if agree(period, usual) else usual
 
-        missing = np.where(steps < 0, np.inf, 0)
-        starts = [0, *np.flatnonzero(steps < 0) + 1, len(self.ticks)]
+        restarts = steps <= -period  # Less is jitter
+        missing = np.where(restarts, np.inf, 0)
+        starts = [0, *np.flatnonzero(restarts) + 1, len(self.ticks)]
         for start, end in zip(starts, starts[1:], strict=False):
             missing[start : end - 1] = _missing(self.ticks[start:end] / period, max(16, math.ceil(longest / period)))
         return Timing(None if self.counts else 1 / (period * unit), missing)
