@@ -8,7 +8,7 @@ from kernlet_sim.oracles.selection import suppress
 
 from kernlet_tools.graph.values import Node, Shape
 from kernlet_tools.operations import geometry
-from kernlet_tools.operations.base import Emitter, Operation, operation, require
+from kernlet_tools.operations.base import Emitter, Operation, Trait, operation, require
 from kernlet_tools.operations.stages import built
 
 
@@ -18,6 +18,8 @@ class Suppress(Operation):
 
     A node has one output, so this holds `most` boxes, their scores, their classes, and then how many of them count.
     """
+
+    traits = Trait.STAYS_FLOAT
 
     def shape(self, boxes: Shape, scores: Shape, *, classes: int, most: int, most_each: int, **limits: float) -> Shape:
         require(len(scores) == 2 and boxes == (scores[0], 4), "it takes four corners and a row of scores for each box")

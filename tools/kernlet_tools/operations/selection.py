@@ -98,7 +98,8 @@ class Integers(Operation):
         return np.broadcast_shapes(a, b)
 
     def evaluate(self, a: np.ndarray, b: np.ndarray, *, function: str) -> np.ndarray:
-        return INTEGER_FUNCTIONS[function](a, b)
+        with np.errstate(divide="ignore"):
+            return INTEGER_FUNCTIONS[function](a, b)
 
     def broadcasts(self, node: Node) -> bool:
         return Binary().broadcasts(node)

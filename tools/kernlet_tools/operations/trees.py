@@ -6,7 +6,7 @@ import numpy as np
 
 from kernlet_tools.graph.values import Node, Shape
 from kernlet_tools.operations import geometry
-from kernlet_tools.operations.base import Emitter, Operation, operation, require
+from kernlet_tools.operations.base import Emitter, Operation, Trait, operation, require
 from kernlet_tools.operations.stages import built
 
 _MOST_FEATURES = 1 << 14
@@ -74,6 +74,8 @@ class Tree:
 @operation("trees")
 class Trees(Operation):
     """x [..., F] to [..., T, W]: the values of the leaf that it reaches in each of `trees`."""
+
+    traits = Trait.STAYS_FLOAT
 
     def shape(self, x: Shape, *, trees: tuple[Tree, ...]) -> Shape:
         require(x and x[-1] <= _MOST_FEATURES, f"it takes rows of at most {_MOST_FEATURES:,} features")
