@@ -1,7 +1,7 @@
 """Kernels for the ESP32-S3's vector unit. docs/vector.md gives the method.
 
-They take their parameters at run time, so each operator has one piece of code, and only a depthwise layer in a chain has
-a variant. All else on this chip is the ESP32's code.
+They take their parameters at run time, so each operator has one piece of code, and only a depthwise layer in a chain
+has a variant. All else on this chip is the ESP32's code.
 """
 
 import struct
@@ -22,40 +22,31 @@ Body = Callable[..., Value | int]
 
 ISA, SCALAR_ISA = "esp32s3", XtensaLx.name
 _LAYERS = {"conv_i8": convolution, "depthwise_i8": depthwise, "dense_i8": dense}
-# These jump to the scalar kernel unless their tensors are aligned. Each has its bytes of scratch memory.
-_WHERE_ALIGNED: dict[str, tuple[Callable[..., None], int]] = {
-    "add_i8": (add.run, add.WORK),
-    "max_pool_i8": (pools.maximum, pools.WORK),
-    "average_pool_i8": (pools.average, pools.WORK),
-}
+# These jump to the scalar kernel unless their tensors are aligned.
+_WHERE_ALIGNED = {"add_i8": add.run, "max_pool_i8": pools.maximum, "average_pool_i8": pools.average}
 OPERATORS = (*_LAYERS, *_WHERE_ALIGNED)
 _LEAST_WORK, _GENERAL_WORK, _AMPLE_WORK = 3 * 1024, 8 * 1024, 12 * 1024
 
 
 def general_bodies(op: str, scalar: Mapping[str, Body]) -> dict[str, Body]:
     """The generators of a kernel module's functions, given the scalar ones."""
-    if op not in OPERATORS:
-        return dict(scalar)
 
-    def work_size(f: Function, params: Value) -> Value | int:
-        if op in _LAYERS:
-            size: Value = _LAYERS[op].work_within(f, Params(f, op, params), _GENERAL_WORK)
-            return size
-        return f.larger(scalar["work_size"](f, params) if "work_size" in scalar else 0, _WHERE_ALIGNED[op][1])
+    def work_size(f: Function, params: Value) -> Value:
+        size: Value = _LAYERS[op].work_within(f, Params(f, op, params), _GENERAL_WORK)
+        return size
 
-    def run(f: Function, *arguments: Value) -> int:
-        if op in _LAYERS:
-            _LAYERS[op].run(f, *arguments)
-        else:
-            otherwise, done = Label(), Label()
-            _WHERE_ALIGNED[op][0](f, otherwise, *arguments)
-            f.jump(done)
-            f.place(otherwise)
-            scalar["run"](f, *arguments)
-            f.place(done)
+    def where_aligned(f: Function, *arguments: Value) -> int:
+        otherwise, done = Label(), Label()
+        _WHERE_ALIGNED[op](f, otherwise, *arguments)
+        f.jump(done)
+        f.place(otherwise)
+        scalar["run"](f, *arguments)
+        f.place(done)
         return 0
 
-    return {"work_size": work_size, "run": run}
+    if op in _LAYERS:
+        return {"work_size": work_size, "run": _LAYERS[op].run}
+    return {**scalar, "run": where_aligned} if op in _WHERE_ALIGNED else dict(scalar)
 
 
 def serves(layer: Layer) -> bool:

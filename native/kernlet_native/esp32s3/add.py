@@ -8,37 +8,36 @@ from kernlet_native.compiler.builder import Function, Value
 from kernlet_native.compiler.ir import Label
 from kernlet_native.esp32s3.assembler import Cycle, Pie, Registers, assemble
 from kernlet_native.esp32s3.exact import high_product, rescale, result
-from kernlet_native.esp32s3.memory import ALIGNING, LANES, VECTOR, store_lanes, whole_vectors
+from kernlet_native.esp32s3.memory import LANES, VECTOR, on_stack, store_lanes
 from kernlet_native.int8.step import Step
 
 # Slopes have 24 bits of fraction, in two digits of 15 bits. The output's zero point and a half are OFFSET times SCALE.
 _SCALE, _A_ZERO, _B_ZERO, _A0, _B0, _A1, _B1, _OFFSET, _HIGH, _LOW, _LESS, _MORE = range(0, _END := 12 * VECTOR, VECTOR)
-WORK = ALIGNING + _END
-SHIFTS = range(-24, -13)  # of the output, for which the slopes and the error fit
+_SHIFTS = range(-24, -13)  # of the output, for which the slopes and the error fit
 
 
 def run(f: Function, otherwise: Label, *arguments: Value) -> None:
     step = Step(f, "add_i8", *arguments)
-    p, work, first = step.p, whole_vectors(step.work), step.first_row * step.p.inner
+    p, constants, first = step.p, on_stack(f, _END), step.first_row * step.p.inner
     a, b, out, left = step.input + first, step.records + first, step.out + first, step.end_row * p.inner - first
     unlike = p.middle - 1 | p.a_inner - 1 | p.b_inner - 1 | (a | b | out) & 7
     with f.when(step.end_row.differs(1)):
         unlike.set(unlike | p.a_row - p.inner | p.b_row - p.inner)
     f.jump(otherwise, unlike.differs(0))
     f.jump(otherwise, (-p.a_shift | -p.b_shift) < 0)
-    f.jump(otherwise, ~(p.shift - SHIFTS[0]).unsigned_below(len(SHIFTS)))
+    f.jump(otherwise, ~(p.shift - _SHIFTS[0]).unsigned_below(len(_SHIFTS)))
 
     def slope(multiplier: Value, shift: Value) -> Value:
-        return high_product(f, multiplier, p.multiplier) >> f.smaller(SHIFTS[-1] - p.shift - shift, 31)
+        return high_product(f, multiplier, p.multiplier) >> f.smaller(_SHIFTS[-1] - p.shift - shift, 31)
 
     a_slope, b_slope = slope(p.a_multiplier, p.a_shift), slope(p.b_multiplier, p.b_shift) * p.b_sign
     # The exact result's roundings come to less than 4 of its last bits. Each slope is out by less than 1, times 255.
-    error = (4 << p.shift - SHIFTS[0]) + 512
+    error = (4 << p.shift - _SHIFTS[0]) + 512
     lanes = {_SCALE: f.variable(256), _A_ZERO: -p.a_zero_point, _B_ZERO: -p.b_zero_point, _HIGH: p.high, _LOW: p.low}
     lanes |= {_A0: a_slope & 32767, _B0: b_slope & 32767, _A1: a_slope >> 15, _B1: b_slope >> 15}
     lanes |= {_OFFSET: (p.out_zero_point << 1) + 1, _LESS: -error, _MORE: error}
     for offset, value in lanes.items():
-        store_lanes(f, value, work, offset)
+        store_lanes(f, value, constants, offset)
 
     def operand(pointer: Value, zero_point: Value, multiplier: Value, shift: Value) -> Value:
         return rescale(f, f.load("i8", pointer) - zero_point << 20, multiplier, shift)
@@ -47,7 +46,7 @@ def run(f: Function, otherwise: Label, *arguments: Value) -> None:
     with f.do_while(lambda: out.differs(end)):
         vectors = end - out >> 3
         with f.when(vectors.differs(0)):
-            changes = {"a": a, "b": b, "out": out, "constants": work}
+            changes = {"a": a, "b": b, "out": out, "constants": constants}
             reads = {"vectors": vectors, "step": LANES, "digit": 15, "rest": 24 - 15}
             stopped = assemble(f, _while_sure, changes, "errors doubt", **reads)
             a += stopped.out - out

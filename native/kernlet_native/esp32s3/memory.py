@@ -17,6 +17,13 @@ def whole_vectors(size: Value) -> Value:
     return size + (VECTOR - 1) >> 4 << 4
 
 
+def on_stack(f: Function, size: int) -> Value:
+    """The address of so many aligned bytes in the function's frame."""
+    start = f.compute("frame") + 4 * f.frame_words
+    f.frame_words += (size + ALIGNING) // 4
+    return whole_vectors(start)
+
+
 def store_words(f: Function, word: Value | int, base: Value, offset: int) -> None:
     """A vector of four such words."""
     for within in range(0, VECTOR, 4):

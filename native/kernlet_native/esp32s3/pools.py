@@ -6,22 +6,21 @@ from contextlib import contextmanager
 from kernlet_native.compiler.builder import Function, Value
 from kernlet_native.compiler.ir import Label
 from kernlet_native.esp32s3.assembler import Pie, Registers, assemble
-from kernlet_native.esp32s3.memory import ALIGNING, LANES, VECTOR, in_every_byte, store_words, whole_vectors
+from kernlet_native.esp32s3.memory import LANES, VECTOR, in_every_byte, on_stack, store_words
 from kernlet_native.esp32s3.window import axes, inside
 from kernlet_native.int8.step import Step
 
-WORK = ALIGNING + 2 * VECTOR
-MOST_AVERAGED = 255  # taps, whose sum must fit a lane
+_MOST_AVERAGED = 255  # taps, whose sum must fit a lane
 _RESULT, _FIRST, _SECOND, _ZERO, _LOW, _HIGH = range(6)
 
 
 def maximum(f: Function, otherwise: Label, *arguments: Value) -> None:
     step = Step(f, "max_pool_i8", *arguments)
     _unless_aligned(step, otherwise)
-    work = whole_vectors(step.work)
-    store_words(f, in_every_byte(step.p.low), work, 0)
-    store_words(f, in_every_byte(step.p.high), work, VECTOR)
-    assemble(f, lambda a, r: (a.vld(_LOW, r.at, VECTOR), a.vld(_HIGH, r.at, 0)), {"at": work})
+    limits = on_stack(f, 2 * VECTOR)
+    store_words(f, in_every_byte(step.p.low), limits, 0)
+    store_words(f, in_every_byte(step.p.high), limits, VECTOR)
+    assemble(f, lambda a, r: (a.vld(_LOW, r.at, VECTOR), a.vld(_HIGH, r.at, 0)), {"at": limits})
 
     def take(a: Pie, r: Registers, taps: int) -> None:
         for register in (_FIRST, _SECOND)[:taps]:
@@ -39,9 +38,9 @@ def maximum(f: Function, otherwise: Label, *arguments: Value) -> None:
 
 def average(f: Function, otherwise: Label, *arguments: Value) -> None:
     step = Step(f, "average_pool_i8", *arguments)
-    p, work = step.p, whole_vectors(step.work)
+    p, sums = step.p, on_stack(f, VECTOR)
     _unless_aligned(step, otherwise)
-    f.jump(otherwise, p.kernel_height * p.kernel_width > MOST_AVERAGED)
+    f.jump(otherwise, p.kernel_height * p.kernel_width > _MOST_AVERAGED)
     assemble(f, lambda a, r: a.zero_q(_ZERO))
 
     def take(a: Pie, r: Registers, taps: int) -> None:
@@ -53,8 +52,8 @@ def average(f: Function, otherwise: Label, *arguments: Value) -> None:
             a.vadds_s16(_RESULT, _RESULT, register)
 
     with _each_window(step, lambda a: a.zero_q(_RESULT), take) as (out, taps):
-        assemble(f, lambda a, r: a.vst(_RESULT, r.work, 0), work=work)
-        with f.count(work, work + VECTOR, 2) as lane:
+        assemble(f, lambda a, r: a.vst(_RESULT, r.sums, 0), sums=sums)
+        with f.count(sums, sums + VECTOR, 2) as lane:
             total = f.load("i16", lane)
             sign = total >> 31
             mean = (f.divide((total ^ sign) - sign + (taps >> 1), taps) ^ sign) - sign
