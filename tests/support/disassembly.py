@@ -24,7 +24,7 @@ def disassemble(isa, code, address=0):
         reader.syntax = cs.CS_OPT_SYNTAX_REAL
     instructions = []
     for at, size, mnemonic, operands in reader.disasm_lite(code, address):
-        if isa == "rv32imc":
+        if isa == "rv32imc" and mnemonic != "fence":
             operands = re.sub(r"\b[a-z]\w+", lambda name: f"x{_RISCV_NAMES.index(name[0])}", operands)
         operands = re.sub(r"\. ([-+]?\w+)", lambda offset, at=at: str(at + int(offset[1], 0)), operands)
         instructions.append((f"{mnemonic} {operands}", size))
