@@ -6,12 +6,13 @@ from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
 
-from kernlet_native import kernels
+from kernlet_native import esp32s3, kernels
 from kernlet_native.armv6m.target import CortexM0
 from kernlet_native.armv7emsp.target import CortexM33
 from kernlet_native.compiler import viper
 from kernlet_native.compiler.backend import machine_code
 from kernlet_native.compiler.builder import Function, Value
+from kernlet_native.compiler.target import Target
 from kernlet_native.micropython_abi import mpy_file, viper_function
 from kernlet_native.rv32imc.target import Rv32
 from kernlet_native.xtensawin.target import XtensaLx
@@ -20,16 +21,21 @@ Body = Callable[..., Value | int]  # body(f, *arguments) writes a function, and 
 TARGETS = {target.name: target for target in (CortexM0(), CortexM33(), XtensaLx(), Rv32())}
 
 
+def target_of(isa: str) -> Target:
+    """The vector unit's kernels are compiled as the ESP32's."""
+    return TARGETS[esp32s3.SCALAR_ISA if isa == esp32s3.ISA else isa]
+
+
 def compile_module(source: Path, isa: str) -> bytes:
     """A .mpy with the same public functions as this module of viper kernels."""
-    return mpy_file(TARGETS[isa], source.stem, compile_functions(source, isa))
+    return mpy_file(target_of(isa), source.stem, compile_functions(source, isa))
 
 
 def compile_functions(source: Path, isa: str) -> dict[str, bytes]:
     nodes = viper.Module(source).public()
     return {
         name: machine_code(
-            viper_function(TARGETS[isa], len(nodes[name].args.args), viper.result_type(nodes[name]), body)
+            viper_function(target_of(isa), len(nodes[name].args.args), viper.result_type(nodes[name]), body)
         )
         for name, body in general_bodies(source, isa).items()
     }
@@ -37,6 +43,8 @@ def compile_functions(source: Path, isa: str) -> dict[str, bytes]:
 
 def general_bodies(source: Path, isa: str) -> dict[str, Body]:
     """A generator for each public function of a module of viper kernels."""
+    if isa == esp32s3.ISA:
+        return esp32s3.general_bodies(source.stem, general_bodies(source, esp32s3.SCALAR_ISA))
     module, replacements = viper.Module(source), _replacements(isa)
 
     def body(name: str, f: Function, *arguments: Value) -> Value | int:

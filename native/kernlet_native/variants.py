@@ -6,7 +6,7 @@ from pathlib import Path
 
 import kernlet
 
-from kernlet_native import TARGETS, Body, general_bodies
+from kernlet_native import Body, esp32s3, general_bodies, target_of
 from kernlet_native.compiler.backend import machine_code
 from kernlet_native.compiler.builder import Function
 from kernlet_native.compiler.evaluate import evaluate
@@ -21,6 +21,9 @@ _ARGUMENTS = 10
 
 def choose(layers: Sequence[Layer], isa: str) -> list[Choice]:
     """A choice for each step of a model. It compiles nothing."""
+    if isa == esp32s3.ISA:
+        scalar = iter(choose([layer for layer in layers if not esp32s3.serves(layer)], esp32s3.SCALAR_ISA))
+        return [esp32s3.choose(one, _general(one, isa)) if esp32s3.serves(one) else next(scalar) for one in layers]
     return [_general(layer, isa) for layer in layers]
 
 
@@ -34,7 +37,7 @@ def bodies(variant: Variant) -> dict[str, Body]:
 
 def functions(variant: Variant) -> dict[str, bytes]:
     """The machine code of bodies(variant), as MicroPython calls it."""
-    target = TARGETS[variant.isa]
+    target = target_of(variant.isa)
     return {
         name: machine_code(viper_function(target, _ARGUMENTS, None, body)) for name, body in bodies(variant).items()
     }
@@ -43,7 +46,7 @@ def functions(variant: Variant) -> dict[str, bytes]:
 def general_work(op: str, params: dict[str, int], isa: str) -> int:
     """What the general kernel's work_size() gives on the chip."""
     work_size = general_bodies(_KERNELS / f"{op}.py", isa).get("work_size")
-    f = Function(TARGETS[isa])
+    f = Function(target_of(isa))
     return evaluate(f, work_size(f, f.variable(0)), list(params.values())) if work_size else 0
 
 
