@@ -2,6 +2,7 @@
 
 import numpy as np
 from kernlet_tools.graph import FLOAT, INDEX, Graph, Type, constant, variable
+from kernlet_tools.operations.trees import Tree
 
 
 class Builder:
@@ -69,7 +70,27 @@ def _lookup(b):
     return b.graph.convert(b.add("lookup", x, constant(b.random.integers(-128, 128, 256), whole)), FLOAT)
 
 
+def _trees(b):
+    sides = np.array([[1, -1, 3, -1, -1], [2, -1, 4, -1, -1]])
+    trees = [Tree(b.random.integers(0, 3, 5), b.random.normal(size=5), *sides, b.random.random((5, 2))) for _ in "abc"]
+    return b.add("trees", b.x(4, 3), trees=tuple(trees))
+
+
+def _suppress(b):
+    corners = b.random.random((12, 2))
+    boxes = constant(np.hstack([corners, corners + 0.5]), FLOAT)
+    return b.add("suppress", boxes, b.x(12, 3), classes=2, most=4, most_each=3, least=0.5, overlap=0.3)
+
+
 SAMPLES = {
+    "matmul": lambda b: b.add("matmul", b.x(2, 1, 3, 5), b.x(3, 4, 5), transposed=True),
+    "bilinear": lambda b: b.add("bilinear", b.x(2, 3, 4, 2), size=(7, 3), step=(3 / 7, 4 / 3), centres=True),
+    "top_k": lambda b: b.add("top_k", b.x(2, 6, 3), type=INDEX, axis=1, count=2),
+    "gather": lambda b: b.add("gather", b.weights(9, 3), b.ids(2, 4, below=9), axis=0),
+    "integers": lambda b: b.add("integers", b.ids(2, 4, below=99), b.ids(4, below=9), function="floor_mod"),
+    "cast": lambda b: b.add("cast", b.add("cast", b.x(9, low=-50, high=50), type=INDEX), type=FLOAT),
+    "trees": _trees,
+    "suppress": _suppress,
     "conv": _window("conv", 6, 3, 2, 2, dilation=(1, 2)),
     "depthwise": _window("depthwise", 8, 2, 3, dilation=(2, 1)),
     "dense": lambda b: b.add("dense", b.x(2, 9), b.weights(5, 9), b.weights(5), clamp=(-1, 6)),

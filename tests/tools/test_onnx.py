@@ -124,7 +124,7 @@ def lstm(n, x, *more, **attributes):
         (lambda n, x: n.Relu(x, slope=2.0), "slope"),
         (lambda n, x: n.Greater(x, 1.0), "Greater.*only constants"),
         (lambda n, x: n.MaxPool(x, kernel_shape=[2, 2], dilations=[2, 1]), r"dilations=\[2, 1\]"),
-        (lambda n, x: n.MaxPool(x, kernel_shape=[2, 2], outputs=2), "only the first output of the MaxPool"),
+        (lambda n, x: n.MaxPool(x, kernel_shape=[2, 2], outputs=2), "not give the output 'MaxPool0_1' of the MaxPool"),
         (lambda n, x: n.Conv(n.Unsqueeze(x, [2]), n.weights(1, 2, 1, 1, 1)), "over 3 axes"),
         (lambda n, x: n.Gemm(x, n.weights(4, 3)), r"shape \(1, 2, 4, 4\): .*flatten it, or use MatMul"),
         (lambda n, x: n.Conv(x, x), "computed at run time"),
@@ -135,7 +135,6 @@ def lstm(n, x, *more, **attributes):
         (lambda n, x: n.Resize(x, "", [1.0, 1.0, 1.5, 2.0]), "whole factor"),
         (lambda n, x: n.Resize(x, "", [2.0] * 4, axes=[0, 1, 3, 2]), "'axes'"),
         (lambda n, x: n.Cast(x, to=6), "cast from float32 to int32"),
-        (lambda n, x: n.Shape(x), "int64 and has no scale"),
         (lambda n, x: n.QuantizeLinear(x, [0.1, 0.2], np.int8([0, 0])), "each channel of an activation"),
         (lambda n, x: n.QuantizeLinear(x, 0.1, np.int16(0)), "int16 activations"),
         (lambda n, x: n.QuantizeLinear(x, 0.0), "scale is not a positive"),
@@ -162,8 +161,8 @@ def test_refusals(build, message, tmp_path):
 @pytest.mark.parametrize(
     "shape, dtype, opset, message",
     [
-        (("n", 3, "length"), 1, 20, "axis 2 of the input 'x0' has no fixed size"),
-        ((1, 3), 7, 20, "'x0' is int64"),
+        (("n", 3, "length"), 1, 20, r"'x0' has no fixed size along axis 2: give --input-shape 1x3x\?"),
+        ((1, 3), 8, 20, "'x0' is text"),
         ((1, 3), 10, 20, "--weights float16"),
         ((1, 3), 1, 6, "opset 6"),
         ((1, 3), 1, 999, "opset 999"),

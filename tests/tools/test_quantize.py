@@ -165,6 +165,11 @@ def test_the_kernels_expand_what_the_host_packs(name, record):
     if name == "int4":
         records = np.random.default_rng(0).integers(0, 256, (9, record), np.uint8)
         records[:, 12:] &= 0xF0
+    elif name == "int8":
+        random = np.random.default_rng(0)
+        steps, scales = random.integers(-127, 128, (9, record // 4)), random.random((9, 1), np.float32)
+        steps[:, 1] = 127
+        records = (steps.astype(np.float32) * scales).view(np.uint8)
     else:
         halves = np.arange(0, 65536, 1 if record == 140 else 61, np.uint16).view(np.float16)
         halves = halves[np.isfinite(halves)]

@@ -12,7 +12,7 @@ from kernlet_tools import frontends, known_answer, passes
 from kernlet_tools import labels as label_files
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import Graph
-from kernlet_tools.importers import klm, tflite
+from kernlet_tools.importers import Incomplete, klm, shapes, tflite
 from kernlet_tools.lowering import lower
 from kernlet_tools.passes import channels, cuts
 from kernlet_tools.quantize import Report, check_options, quantize
@@ -29,6 +29,8 @@ def convert(
     *,
     labels: str | os.PathLike[str] | Sequence[str] | None = None,
     logits: bool = False,
+    softmax: bool = False,
+    input_shape: str | Sequence[str] = (),
     calibrate: Any = None,
     weights: str | None = None,
     activations: str | None = None,
@@ -39,13 +41,14 @@ def convert(
     check_options(calibrate, weights, activations)
     settings = frontends.parse(frontend)
     names = None if labels is None else label_files.read(labels)
-    graph, earlier = _load(Path(source), until)
+    if logits and softmax:
+        raise KernletError("--logits drops a final softmax and --softmax adds one: leave one of them out")
+    graph, earlier = _read(Path(source), [input_shape] if isinstance(input_shape, str) else input_shape, until)
     settings = settings or earlier.frontend
-    passes.simplify(graph)
-    if until is not None and not klm.is_network(earlier):
-        cuts.cut(graph, until)
     if logits:
         cuts.drop_softmax(graph)
+    if softmax:
+        cuts.add_softmax(graph)
     graph, report = quantize(graph, calibrate, weights, activations, settings)
     channels.drop_dead_channels(graph)
     program, _ = lower(graph)
@@ -59,8 +62,30 @@ def convert(
     return Conversion(program, report)
 
 
-def _load(path: Path, until: str | None) -> tuple[Graph, Program]:
-    """The graph, and the program that it was lifted from: an empty one, unless the source is a .klm."""
+def _read(path: Path, input_shapes: Sequence[str], until: str | None) -> tuple[Graph, Program]:
+    """The simplified graph, up to the layer `until`. What kernlet lacks after that layer does not matter."""
+    try:
+        graph, earlier = _load(path, input_shapes, until)
+    except Incomplete as refusal:
+        if until is None:
+            raise
+        passes.simplify(graph := refusal.graph)
+        if until not in cuts.layers(graph):
+            raise KernletError(
+                f"{refusal}\nThe layers before it are {', '.join(cuts.layers(graph)) or 'none'}."
+            ) from None
+        cuts.cut(graph, until)
+        if any(x in refusal.unknown for node in graph.nodes for x in node.inputs):
+            raise
+        return graph, Program()
+    passes.simplify(graph)
+    if until is not None and not klm.is_network(earlier):
+        cuts.cut(graph, until)
+    return graph, earlier
+
+
+def _load(path: Path, input_shapes: Sequence[str], until: str | None) -> tuple[Graph, Program]:
+    """The graph, and a program with what else the source holds, such as labels."""
     if not path.is_file():
         raise KernletError(
             f"{path} is {'a folder' if path.is_dir() else 'missing'}: give a .tflite, .onnx or .klm file"
@@ -68,7 +93,10 @@ def _load(path: Path, until: str | None) -> tuple[Graph, Program]:
     if path.suffix.lower() == ".onnx":
         from kernlet_tools.importers import onnx
 
-        return onnx.load(path), Program()
+        graph, classes = onnx.load(path, input_shapes)
+        return graph, Program(labels=classes)
     if path.suffix.lower() == ".klm":
-        return klm.load(path, until)
+        graph, program = klm.load(path, until)
+        shapes.fix(input_shapes, [(value.name, value.shape) for value in graph.inputs])
+        return graph, program
     return tflite.load(path), Program()

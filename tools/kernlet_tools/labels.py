@@ -31,14 +31,24 @@ def read(source: str | os.PathLike[str] | Sequence[str]) -> list[str]:
 
 
 def check(names: list[str], program: Program) -> None:
-    counts = [(program.tensors[index].shape or (1,))[-1] for index in program.outputs]
+    shapes = [program.tensors[index].shape or (1,) for index in program.outputs]
+    if len(shapes) == 4 and any(len(shape) == 3 and shape[2] == 4 for shape in shapes):
+        return  # Boxes, classes, scores and a count, whose shapes do not show how many classes there are
+    counts = [shape[-1] for shape in shapes]
     counts = sorted({2 if count == 1 else count for count in counts})  # A single score tells two classes apart.
-    if len(names) not in counts:
+    if len(names) not in counts and [len(names)] != list(map(_detected_classes, shapes)):
         shown = ", ".join(map(repr, names if len(names) < 7 else [*names[:3], "...", *names[-2:]]))
         raise KernletError(
             f"got {len(names)} labels ({shown}), but the model has {' or '.join(map(str, counts))} classes: "
             "give one name on each line, in the order of the model's outputs, and nothing else"
         )
+
+
+def _detected_classes(shape: Sequence[int]) -> int | None:
+    """Of a map with its classes first, YOLOv5's (1, boxes, 5 + classes), or YOLOv8's (1, 4 + classes, boxes)."""
+    if len(shape) not in (3, 4) or 1 in shape[1:]:
+        return None
+    return shape[1] if len(shape) == 4 else shape[2] - 5 if shape[1] > shape[2] else shape[1] - 4
 
 
 def _from_json(content: object) -> list[str]:

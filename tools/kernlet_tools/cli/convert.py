@@ -17,6 +17,13 @@ from kernlet_tools.files import write_whole
 )
 @click.option("--labels", type=options.FILE, help="A text file with a class's name on each line.")
 @click.option("--logits", is_flag=True, help="Drop a final softmax.")
+@click.option("--softmax", is_flag=True, help="Add a final softmax, so that the scores are probabilities.")
+@click.option(
+    "--input-shape",
+    metavar="[NAME=]1x49x10",
+    multiple=True,
+    help="Fix an input's dynamic axes. Give it once for each input, or with the input's name.",
+)
 @click.option(
     "--calibrate", type=options.FILE_OR_FOLDER, help="Quantise a float model, with ranges from these samples."
 )
@@ -26,7 +33,7 @@ from kernlet_tools.files import write_whole
 @click.option("--frontend", metavar="KIND[,NAME=VALUE...]", help=frontends.HELP)
 @options.as_json
 def command(source: Path, path: Path | None, as_json: bool, **settings: Any) -> None:
-    """Turn a .tflite or .onnx model into a .klm."""
+    """Turn a .tflite or .onnx model, or a C array that holds a .tflite, into a .klm."""
     path = path or Path(source.name).with_suffix(".klm")
     if path.exists() and any(
         path.samefile(kept) for kept in (source, settings["labels"], settings["calibrate"]) if kept
@@ -37,6 +44,8 @@ def command(source: Path, path: Path | None, as_json: bool, **settings: Any) -> 
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, content)
     report = info.describe(path, converted.program, len(content))
+    for warning in converted.report.warnings if converted.report else ():
+        output.warn(warning)
     if as_json:
         return output.as_json(report | {"quantisation": converted.report and converted.report.to_json()})
     if converted.report:

@@ -99,6 +99,7 @@ class Graph:
                 self.nodes.append(node)
             else:
                 replaced[node.output] = result
+                result.aliases += (node.output.name, *node.output.aliases)
         self.outputs = [self.stand_in(replaced[old], old) if old in replaced else old for old in self.outputs]
 
     def stand_in(self, value: Value, output: Value) -> Value:
@@ -117,7 +118,9 @@ def _fold(node: Node) -> bool:
     source, output = node.inputs[0], node.output
     if node.op == "convert":
         output.data = output.type.elements(source.type.real(arrays[0]))
-        output.packing = "float16" if source.type.dtype == "float16" else None
+        output.packing = (
+            source.type.dtype if source.type.dtype in ("float16", "int8") and output.type == FLOAT else None
+        )
         return True
     types = {value.type for value in (*node.inputs, output)}
     plain = all(type.scale is None for type in types)
@@ -134,5 +137,5 @@ def _fold(node: Node) -> bool:
     )
     with np.errstate(all="ignore"):
         output.data = np.asarray(operations.of(node).evaluate(*arrays, **attributes)).astype(output.type.dtype)
-    output.packing = source.packing if moves and len(arrays) == 1 else None
+    output.packing = source.packing if moves and len({value.packing for value in node.inputs}) == 1 else None
     return True

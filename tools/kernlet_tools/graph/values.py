@@ -58,6 +58,7 @@ class Value:
     packing: str | None = None  # Of weights that lose nothing when stored so: see kernlet_sim.klm.packing
     grid: Type | None = None  # The type in which the file quantises a float constant
     initial: np.ndarray | None = None  # The first elements of a variable that lasts from run to run
+    aliases: tuple[str, ...] = ()  # The names of the values that it has come to stand for
 
     @property
     def size(self) -> int:

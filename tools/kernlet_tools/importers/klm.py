@@ -16,6 +16,7 @@ from kernlet_sim.klm.program import Program, Step
 from kernlet_tools import limits
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import FLOAT, Graph, Type, Value, constant, variable
+from kernlet_tools.importers import klm_selection
 from kernlet_tools.operations import OPERATIONS, Shape
 from kernlet_tools.operations.elementwise import SELECT, Binary
 from kernlet_tools.operations.functions import Function
@@ -67,19 +68,20 @@ class _Lifter:
         program, graph = self._program, self.graph
         for index, tensor in enumerate(program.tensors):
             data = np.resize(np.frombuffer(tensor.data, tensor.dtype), tensor.shape) if tensor.data else None
-            writers = self._writers.get(index, [])
+            writers, type = self._writers.get(index, []), Type(tensor.dtype)
             if index in program.inputs:
-                self._values[self._owner(index)[0]] = graph.input(tensor.shape, FLOAT, tensor.name, tensor.layout)
+                self._values[self._owner(index)[0]] = graph.input(tensor.shape, type, tensor.name, tensor.layout)
             elif data is not None and not writers:
                 self._values[index] = constant(data)
             elif tensor.state or len(writers) > 1 or any(self._is_partial(step) for step in writers):
-                self._variables[index] = variable((tensor.size,), FLOAT, None if data is None else data.ravel())
+                self._variables[index] = variable((tensor.size,), type, None if data is None else data.ravel())
         starts, ends = {loop.first: loop for loop in program.loops}, {loop.end for loop in program.loops}
+        counters = {step.out for step in program.steps if step.op == "count"}
         for index, step in enumerate(program.steps):
             if index in starts:
                 self._turn = [graph.add("loop", type=Type("int32"), times=starts[index].times)]
             # The graph counts a loop's turns itself, and a select is lifted with the step of its test.
-            if program.tensors[step.out].dtype != "int32" and id(step) not in self._tests:
+            if step.out not in counters and id(step) not in self._tests:
                 self._lift_step(step)
             if index + 1 in ends:
                 graph.add("end_loop", self._turn.pop())
@@ -95,6 +97,14 @@ class _Lifter:
         while (viewed := tensors[owner].view_of) is not None and viewed < owner:
             owner = viewed
         return owner, (tensors[index].offset - tensors[owner].offset) // 4
+
+    def dtype(self, index: int) -> str:
+        return self._program.tensors[index].dtype
+
+    def operands(self, step: Step, p: Any) -> list[Value]:
+        """Of a step that broadcasts."""
+        sides = (step.a, (p.a_row, p.a_middle, p.a_inner)), (step.b, (p.b_row, p.b_middle, p.b_inner))
+        return [self.read(index, tuple(np.where(along, (p.rows, p.middle, p.inner), 1))) for index, along in sides]
 
     def _is_partial(self, step: Step) -> bool:
         return step.op == "copy" and self._transposition(step) is None
@@ -184,16 +194,12 @@ def _sum(lifter: _Lifter, step: Step, p: Any) -> Value:
 
 
 def _binary(lifter: _Lifter, step: Step, p: Any) -> Value:
-    operands = []
-    for index, along in ((step.a, (p.a_row, p.a_middle, p.a_inner)), (step.b, (p.b_row, p.b_middle, p.b_inner))):
-        shape = [extent if stride else 1 for extent, stride in zip((p.rows, p.middle, p.inner), along, strict=True)]
-        operands.append(lifter.read(index, tuple(shape)))
     (op,) = [
         name
         for name, each in OPERATIONS.items()
         if isinstance(each, Binary) and name[:3] == float32.BINARY[p.operation]
     ]
-    return lifter.add(step, op, *operands, clamp=_real(p.low, p.high))
+    return lifter.add(step, op, *lifter.operands(step, p), clamp=_real(p.low, p.high))
 
 
 def _is_select(step: Step) -> bool:
@@ -202,6 +208,8 @@ def _is_select(step: Step) -> bool:
 
 def _formula(lifter: _Lifter, step: Step, p: Any) -> Value:
     x = lifter.read(step.a)
+    if klm_selection.is_truncating(step):
+        return x
     if _is_select(step):
         return lifter.add(step, "select", lifter.read(lifter.before[id(step)].a), x, lifter.read(step.b))
     name, *_ = float32.unary_of(step.params) or ("",)
@@ -234,4 +242,5 @@ _LIFTS: dict[str, Callable[[_Lifter, Step, Any], Value]] = {
     "formula_f32": _formula,
     "softmax_f32": _softmax,
     "copy": _Lifter.transpose,
+    **klm_selection.LIFTS,
 }

@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph.values import Shape
 
-Declared = Sequence[int | None] | None  # None stands for a dynamic axis, or for a shape that the file leaves out.
+
+class Input(NamedTuple):
+    name: str
+    shape: Sequence[int | None] | None  # None stands for a dynamic axis, or for a shape that the file leaves out.
+    batch_axes: Sequence[int] = (0,)
 
 
-def fix(given: Sequence[str], inputs: Sequence[tuple[str, Declared]]) -> list[Shape]:
-    """`given` has "1x49x10" for each input in turn, or "NAME=1x49x10" for some. A dynamic batch defaults to 1."""
-    names = [name for name, _ in inputs]
+def fix(given: Sequence[str], inputs: Sequence[tuple[Any, ...]]) -> list[Shape]:
+    """`given` has "1x49x10" for each input in turn, or "NAME=1x49x10" for some. Each input is an Input's fields."""
+    names = [name for name, *_ in inputs]
     asked: dict[int, Shape] = {}
     for position, text in enumerate(given):
         name, named, sizes = text.rpartition("=")
@@ -22,26 +27,32 @@ def fix(given: Sequence[str], inputs: Sequence[tuple[str, Declared]]) -> list[Sh
             listed = ", ".join(map(repr, names))
             raise KernletError(f"give --input-shape once for each input, or as NAME=...: the model has {listed}")
         asked[index] = tuple(map(int, re.split("[x,]", sizes)))
-    return [_fixed(name, shape, asked.get(index), len(inputs) > 1) for index, (name, shape) in enumerate(inputs)]
+    return [_fixed(Input(*each), asked.get(index), len(inputs) > 1) for index, each in enumerate(inputs)]
 
 
-def _fixed(name: str, declared: Declared, asked: Shape | None, several: bool) -> Shape:
+def _fixed(edge: Input, asked: Shape | None, several: bool) -> Shape:
+    """A dynamic batch is 1 by default."""
+    name, declared, batch_axes = edge
     option = f"--input-shape {name}=" if several else "--input-shape "
     if declared is None:
         if asked is None:
             raise KernletError(f"the input {name!r} has no shape: give one, such as {option}1x49x10")
         return asked
-    pattern = "x".join("?" if extent is None else str(extent) for extent in declared)
     if asked is not None:
         if len(asked) != len(declared) or any(own not in (None, new) for own, new in zip(declared, asked, strict=True)):
             raise KernletError(
-                f"--input-shape is {'x'.join(map(str, asked))}, but the input {name!r} has the shape {pattern}: "
+                f"--input-shape is {_pattern(asked)}, but the input {name!r} has the shape {_pattern(declared)}: "
                 "give every axis, and change only those marked ?"
             )
         return asked
-    if axes := [str(axis) for axis, extent in enumerate(declared) if axis and extent is None]:
+    declared = [1 if extent is None and axis in batch_axes else extent for axis, extent in enumerate(declared)]
+    if axes := [str(axis) for axis, extent in enumerate(declared) if extent is None]:
         raise KernletError(
             f"the input {name!r} has no fixed size along ax{'e' if len(axes) > 1 else 'i'}s {' and '.join(axes)}: "
-            f"give {option}{re.sub('^[?]', '1', pattern)}, with a size for each ?"
+            f"give {option}{_pattern(declared)}, with a size for each ?"
         )
-    return tuple(1 if extent is None else extent for extent in declared)
+    return tuple(extent or 0 for extent in declared)
+
+
+def _pattern(shape: Sequence[int | None]) -> str:
+    return "x".join("?" if extent is None else str(extent) for extent in shape)

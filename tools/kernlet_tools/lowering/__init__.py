@@ -9,7 +9,7 @@ from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import Graph, Value
 from kernlet_tools.lowering import planner
 from kernlet_tools.lowering.emitter import Emitter
-from kernlet_tools.operations import Trait, has, int16_tables, of  # noqa: F401
+from kernlet_tools.operations import Trait, has, of
 from kernlet_tools.passes import legalize
 
 

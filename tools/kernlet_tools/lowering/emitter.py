@@ -64,7 +64,9 @@ class Emitter:
         step.cost, step.macs = min(math.ceil(cost), (1 << 30) - 1), macs if node.macs is None else node.macs
         if records:
             step.channels, step.record, step.data = built.channels, built.record, bytes(records)
-            _pack(step, next((x.packing for x in node.inputs if x.packing), None))
+            name = next((x.packing for x in node.inputs if x.packing), None)
+            if name and (packed := packing.pack_exactly(name, step.records())) is not None:
+                step.packing, step.data = name, packed.tobytes()
             self._weight_bytes += len(step.data)
             limits.check("bytes of weights", self._weight_bytes)
         if in_place:
@@ -93,13 +95,3 @@ def _tensor(value: Value) -> Tensor:
         data = np.broadcast_to(elements, value.shape).astype(type.dtype).tobytes()
         tensor.data = data[: type.itemsize] if data == data[: type.itemsize] * value.size else data
     return tensor
-
-
-def _pack(step: Step, name: str | None) -> None:
-    if name is None:
-        return
-    records = step.records()
-    with np.errstate(over="ignore"):
-        packed = packing.pack(name, records)
-    if np.array_equal(packing.expand(name, packed, step.record), records):
-        step.packing, step.data = name, packed.tobytes()

@@ -76,7 +76,7 @@ class Operation:
 
     def needs_floats(self, node: Node) -> bool:
         """Whether a quantised node must run between conversions."""
-        return self._rule(node) is None
+        return self._rule(node) is None or "float32" in _dtypes(node)
 
     def lower(self, emitter: Emitter, node: Node) -> None:
         if (rule := self._rule(node)) is None:

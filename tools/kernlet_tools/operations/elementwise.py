@@ -64,7 +64,9 @@ class Add(Binary):
 @operation("multiply")
 class Multiply(Binary):
     def quantise(self, rewriter: Rewriter, node: Node, wanted: Type) -> Value | None:
-        return rewriter.rescaled(node, wanted)
+        a, b = (rewriter.get(value).type.scale or 0 for value in node.inputs)
+        overflows = a * b / wanted.scale >= (2 if wanted.dtype == "int16" else 1 << 14)  # As a clipped mask would
+        return None if overflows else rewriter.rescaled(node, wanted)
 
     def exact(self, node: Node, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         a_scale, b_scale, out = exact.scales(node)

@@ -45,7 +45,9 @@ def window(node: Node) -> dict[str, int]:
 
 def work(node: Node) -> int:
     """The MACs of a layer with weights, or the elements that a pool reads."""
-    return node.output.size * math.prod(node["window"] if "window" in node.attributes else node.inputs[1].shape[1:])
+    pool = "window" in node.attributes
+    taps = map(min, node["window"], node.inputs[0].shape[1:3]) if pool else node.inputs[1].shape[1:]
+    return node.output.size * math.prod(taps)
 
 
 def axes(node: Node) -> dict[str, int]:

@@ -44,7 +44,7 @@ def elementwise(operator: str, node: Node, **values: Any) -> _operators.Step:
 
 
 def pool(emitter: Emitter, node: Node, window: dict[str, int], function: int, **values: int) -> None:
-    terms = window["kernel_height"] * window["kernel_width"]
+    terms = min(window["kernel_height"], window["height"]) * min(window["kernel_width"], window["width"])
     fits = function == MAXIMUM or terms <= MOST_TERMS
     require(fits, f"it adds {terms:,} int16 values, and the limit is {MOST_TERMS:,}: pool them first")
     built = step("pool_i16", node, window["out_height"], function=function, **window, **values)

@@ -9,7 +9,7 @@ from kernlet._operators import float32, int8
 from kernlet_sim.oracles.int16 import RECORD_HEAD
 
 from kernlet_tools.graph.values import NO_CLAMP, NO_PADDING, Node, Shape, Type, Value, constant
-from kernlet_tools.operations import geometry, int16
+from kernlet_tools.operations import geometry, int16, wide
 from kernlet_tools.operations.base import FLOAT_CYCLES, Emitter, Operation, Rewriter, Trait, operation, require
 
 BIASES = {"int8": ("int32", 2.0**30), "int16": ("int64", 2.0**40)}  # Their dtype and their largest size
@@ -28,9 +28,11 @@ class Layer(Operation):
         steps = np.rint(weights.data.T / scales).T
         biases = np.rint(bias.data / (x.type.scale * scales))
         bias_dtype, largest_bias = BIASES[x.type.dtype]
-        if steps.min() < -128 or steps.max() > 127:
-            # Weights with a zero point span nine bits. Their halves, on the input taken twice, give the same sums.
-            if self.name == "depthwise" or weights.shape[-1] != x.shape[-1] or np.abs(steps).max() > 254:
+        nine_bits = steps.min() < -128 or steps.max() > 127  # As weights with a zero point have
+        if nine_bits and self.name == "depthwise":
+            type = replace(type, dtype="int16")
+        elif nine_bits:  # Their halves, on the input taken twice, give the same sums.
+            if weights.shape[-1] != x.shape[-1] or np.abs(steps).max() > 254:
                 return None
             x = rewriter.add(node, x, x, op="concatenate", axis=len(x.shape) - 1)
             steps = np.concatenate([steps // 2, steps - steps // 2], -1)
@@ -129,6 +131,9 @@ class Depthwise(Conv):
     def shape(self, x: Shape, weights: Shape, bias: Shape, **attributes: Any) -> Shape:
         require(len(weights) == 3, "channels differ")
         return super().shape(x, (*weights, 1), bias, **attributes)
+
+    def lower(self, emitter: Emitter, node: Node) -> None:
+        (wide.depthwise_steps if node.inputs[1].type.dtype == "int16" else super().lower)(emitter, node)
 
 
 def _is_dense(node: Node) -> bool:

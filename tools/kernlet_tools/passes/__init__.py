@@ -12,6 +12,8 @@ def simplify(graph: Graph) -> None:
         fusion.fold_padding,
         tidy.merge_moves,
         fusion.fold_padding,  # A causal convolution with dilation is padded twice.
+        shapes.trim_windows,
+        tidy.merge_moves,
         fusion.fold_scaling,
         fusion.fold_clamps,
     ):

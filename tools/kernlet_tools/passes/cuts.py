@@ -1,10 +1,10 @@
-"""Ends a model earlier than its source does."""
+"""Ends a model earlier or later than its source does."""
 
 from dataclasses import replace
 
 from kernlet_tools.errors import KernletError
-from kernlet_tools.graph import Graph, Node, Type, Value
-from kernlet_tools.operations import Trait, has, of
+from kernlet_tools.graph import INDEX, Graph, Node, Type, Value
+from kernlet_tools.operations import OPERATIONS, Trait, has, of
 from kernlet_tools.operations.softmax import LogSoftmax
 from kernlet_tools.passes.tidy import drop_unused
 
@@ -22,6 +22,31 @@ def drop_softmax(graph: Graph) -> None:
                 x = graph.redo(move, x, type=x.type)
             graph.outputs[position] = graph.stand_in(graph.convert(x, _like(x.type, output.type)), output)
     drop_unused(graph)
+
+
+def add_softmax(graph: Graph) -> None:
+    """Along the output's last axis, or along its channels if they come first."""
+    if len(graph.outputs) != 1:
+        raise KernletError(
+            f"--softmax is for a model with one output, and this one has {len(graph.outputs)}: "
+            "choose the layer of the scores with --until"
+        )
+    (output,), rank = graph.outputs, len(graph.outputs[0].shape)
+    axis = 1 if output.layout.startswith("NC") else rank - 1
+    found = _final_softmax(graph.producers(), output)
+    if found and found[0].op == "softmax":
+        raise KernletError("--softmax adds a final softmax, and this model has one: convert it without --softmax")
+    if output.type == INDEX or not rank or output.shape[axis] == 1:
+        raise KernletError(
+            f"--softmax needs the scores of several classes, but the output is {output.type.dtype} of shape "
+            f"{output.shape}: convert it without --softmax"
+        )
+    types = OPERATIONS["softmax"].own_types | {"uint8": Type("uint8", 2.0**-8)}
+    order = list(range(rank))
+    order[axis], order[-1] = order[-1], order[axis]
+    scores = graph.add("transpose", output, order=tuple(order))
+    shares = graph.add("softmax", scores, type=types.get(output.type.dtype), name="softmax")
+    graph.outputs = [graph.stand_in(graph.add("transpose", shares, order=tuple(order)), output)]
 
 
 def _final_softmax(producers: dict[Value, Node], value: Value) -> list[Node]:
@@ -44,14 +69,20 @@ def _like(logits: Type, output: Type) -> Type:
     return output if output.scale is None else logits
 
 
-def cut(graph: Graph, layer: str) -> None:
-    """The one output becomes the last value of this name."""
-    results, looping = {}, False
+def layers(graph: Graph) -> dict[str, Value]:
+    """Where the model can be cut: the last value of each name."""
+    results: dict[str, Value] = {}
+    looping = False
     for node in graph.nodes:
         looping = node.op == "loop" or (looping and node.op != "end_loop")
-        if node.output.name and not (looping or has(node, Trait.WRITES) or node.output in graph.outputs):
-            results[node.output.name] = node.output
-    if layer not in results:
+        if not (looping or has(node, Trait.WRITES) or node.output in graph.outputs):
+            results |= {name: node.output for name in (node.output.name, *node.output.aliases) if name}
+    return results
+
+
+def cut(graph: Graph, layer: str) -> None:
+    """The layer's result becomes the one output."""
+    if layer not in (results := layers(graph)):
         raise KernletError(f"the model has no layer {layer!r}: choose from {', '.join(results)}")
     value = results[layer]
     graph.outputs = [graph.stand_in(value, replace(value, name=layer, layout="ND"))]

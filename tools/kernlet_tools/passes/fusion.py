@@ -77,7 +77,9 @@ def fold_scaling(graph: Graph) -> None:
         other, (_, weights, bias) = node.inputs[x is node.inputs[0]], layer.inputs
         if other.data is None or weights.data is None or bias.data is None or not other.type == weights.type == FLOAT:
             return False
-        if other.size > 1 and (other.shape[-1], other.size) != (bias.size, bias.size) or weights.packing:
+        if other.size > 1 and (other.shape[-1], other.size) != (bias.size, bias.size):
+            return False
+        if weights.packing and not (weights.packing == "int8" and node.op in ("add", "subtract")):  # It would be lost.
             return False
         numbers = other.data.astype(float).ravel()
         if node.op in ("add", "subtract"):

@@ -8,6 +8,32 @@ from kernlet_tools.graph import Graph, Node, Value, variable
 from kernlet_tools.operations import NO_PADDING, Trait, has, of
 
 
+def trim_windows(graph: Graph) -> None:
+    """A window that mostly lies in the padding keeps only the part that ever meets the image."""
+
+    def trimmed(node: Node) -> Value | None:
+        if not has(node, Trait.ONE_IMAGE):
+            return None
+        x, *parameters = node.inputs
+        window = list(parameters[0].shape[1:3] if parameters else node["window"])
+        padding, dilation = list(node["padding"]), list(node.attributes.get("dilation", (1, 1)))
+        for i in 0, 1:
+            extent, stride, gap = x.shape[1 + i], node["stride"][i], dilation[i]
+            travel = (node.output.shape[1 + i] - 1) * stride
+            starts = range(-padding[i][0], window[i] * gap - padding[i][0], gap)  # Where each tap first reads
+            taps = [tap for tap, at in enumerate(starts) if at + travel >= 0 and max(at, at % stride) < extent]
+            if taps and 2 * ((taps[-1] - taps[0]) * gap + 1) <= (window[i] - 1) * gap + 1:
+                first, end = starts[taps[0]], starts[taps[-1]] + travel + 1
+                x = graph.slice(x, 1 + i, range(max(first, 0), min(end, extent)))
+                parameters[:1] = [graph.slice(w, 1 + i, range(taps[0], taps[-1] + 1)) for w in parameters[:1]]
+                window[i], dilation[i] = taps[-1] - taps[0] + 1, gap if len(taps) > 1 else 1
+                padding[i] = max(-first, 0), max(end - extent, 0)
+        changes: dict[str, Any] = {"dilation": tuple(dilation)} if parameters else {"window": tuple(window)}
+        return None if x is node.inputs[0] else graph.redo(node, x, *parameters, padding=tuple(padding), **changes)
+
+    graph.rewrite(trimmed)
+
+
 def split_groups(graph: Graph) -> None:
     """A grouped convolution becomes a depthwise one, or one for each group."""
 

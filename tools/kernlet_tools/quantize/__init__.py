@@ -7,7 +7,7 @@ import numpy as np
 
 from kernlet_tools import samples
 from kernlet_tools.errors import KernletError
-from kernlet_tools.graph import FLOAT, Graph
+from kernlet_tools.graph import FLOAT, INDEX, Graph
 from kernlet_tools.passes import simplify
 from kernlet_tools.quantize import integers, ranges, report, weights
 from kernlet_tools.quantize.report import Report
@@ -57,8 +57,8 @@ def quantize(
 
 
 def _check_float(graph: Graph) -> None:
-    values = [*graph.inputs, *(node.output for node in graph.nodes if node.op not in ("loop", "end_loop"))]
-    if other := next((value.type.dtype for value in values if value.type != FLOAT), None):
+    values = [*graph.inputs, *(node.output for node in graph.nodes)]
+    if other := next((value.type.dtype for value in values if value.type not in (FLOAT, INDEX)), None):
         raise KernletError(
             f"the model already computes in {other}: convert it without --calibrate, --weights and --activations, "
             "or give the float model that it was made from"
@@ -86,7 +86,7 @@ def _read(graph: Graph, calibrate: Any, frontend: Any) -> tuple[list[np.ndarray]
                 f"the calibration samples are {batch.dtype} of shape {batch.shape}: expected numbers, "
                 f"as any count of samples of shape {value.shape}"
             )
-        batches.append(batch.astype(np.float32).reshape(-1, *value.shape))
+        batches.append(batch.astype(value.type.dtype).reshape(-1, *value.shape))
     if len({len(batch) for batch in batches}) != 1 or not len(batches[0]):
         raise KernletError(
             f"got {[len(batch) for batch in batches]} calibration samples: give each input as many, and some"

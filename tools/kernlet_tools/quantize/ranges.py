@@ -8,20 +8,23 @@ import numpy as np
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import FLOAT, Graph, Node, Type, Value
 from kernlet_tools.operations import Trait, has, of
-from kernlet_tools.quantize import probes
-
-Range = tuple[float, float]
+from kernlet_tools.quantize import masks, probes
+from kernlet_tools.quantize.masks import Range
 
 _HEADROOM = 2  # int16 can spare a bit for values beyond those that the samples reach
+_LOPSIDED = 8  # A part with a range this much smaller than the rest's would lose three bits by sharing their scale.
 
 
 def choose_types(graph: Graph, samples: list[np.ndarray], dtype: str) -> dict[Value, Type]:
+    """A value that gets no type stays as it is: an index, or a float."""
     floats = [node for node in graph.nodes if node.output.type == FLOAT]
     computed = {node.output: of(node).own_types.get(dtype) for node in floats if not has(node, Trait.KEEPS_SCALE)}
-    ranges = _measure(graph, samples, {*graph.inputs, *computed})
+    ranges, peaks = _measure(graph, samples, {*graph.inputs, *computed})
+    ranges |= masks.clipped(graph, _spans(graph, ranges), peaks, dtype)
+    _check_finite(graph, ranges)
     users = graph.users()
     types: dict[Value, Type] = {}
-    for group in _groups(graph):
+    for group in _groups(graph, _staying_float(graph, _spans(graph, ranges))):
         low, high = _extremes([bound for value in group for bound in ranges.get(value, ())])
         uses = [node for value in group for node in users[value] if not (node and has(node, Trait.MOVES))]
         limit = max((of(node).saturation.get(dtype, math.inf) if node else math.inf for node in uses), default=math.inf)
@@ -48,40 +51,94 @@ def _extremes(numbers: "list[float] | np.ndarray") -> Range:
     return float(np.min(numbers, initial=0)), float(np.max(numbers, initial=0))
 
 
-def _measure(graph: Graph, samples: list[np.ndarray], watched: set[Value]) -> dict[Value, Range]:
-    ranges: dict[Value, Range] = defaultdict(lambda: (0, 0))
+def _measure(
+    graph: Graph, samples: list[np.ndarray], watched: set[Value]
+) -> tuple[dict[Value, Range], dict[Value, float]]:
+    """The range of each watched value and each constant, and masks.lowest_peak() of each softmax's input."""
+    ranges: dict[Value, Range] = {}
+    peaks = {node.inputs[0]: math.inf for node in graph.nodes if node.op == "softmax"}
+
+    def widen(value: Value, real: np.ndarray) -> None:
+        ranges[value] = _extremes([*ranges.get(value, ()), *_extremes(real)])
 
     def see(value: Value, real: np.ndarray) -> None:
-        if not np.isfinite(real).all():
+        if value in peaks:
+            peaks[value] = min(peaks[value], masks.lowest_peak(real))
+        if value in watched:
+            widen(value, real)
+
+    probes.run(graph, samples, {*watched, *peaks}, see)
+    for node in graph.nodes:
+        if node.op == "pad" and node["value"]:
+            widen(node.output, np.array(node["value"]))
+        for value in _operands(node):
+            for known in (value.data, value.initial):
+                if known is not None:
+                    widen(value, known)
+    return ranges, peaks
+
+
+def _check_finite(graph: Graph, ranges: dict[Value, Range]) -> None:
+    def lacks_range(value: Value) -> bool:
+        return not np.isfinite(ranges.get(value, 0)).all()
+
+    for node in graph.nodes:
+        if (
+            any(x.data is not None and lacks_range(x) for x in node.inputs)
+            or node.op == "pad"
+            and math.isinf(node["value"])
+        ):
+            raise KernletError(
+                f"the layer {node.name!r} has a constant that is NaN or infinite, which integers cannot be: "
+                "give it a finite one, or convert the model without --calibrate"
+            )
+        if value := next(filter(lacks_range, (*node.inputs, node.output)), None):
             raise KernletError(
                 f"{value.name!r} is NaN or infinite on the calibration samples, which integers cannot be: "
                 "check that the samples are scaled as in training"
             )
-        ranges[value] = _extremes([*ranges[value], *_extremes(real)])
 
-    probes.run(graph, samples, watched, see)
+
+def _spans(graph: Graph, ranges: dict[Value, Range]) -> dict[Value, Range]:
+    """The ranges, with those of the values that elements only move to."""
+    spans = defaultdict(lambda: (0.0, 0.0), ranges)
     for node in graph.nodes:
-        if node.op == "pad" and node["value"]:
-            see(node.output, np.array(node["value"]))
-        for value in _operands(node):
-            for known in (value.data, value.initial):
-                if known is not None:
-                    see(value, known)
-    return ranges
+        if has(node, Trait.KEEPS_SCALE):
+            spans[node.output] = _extremes([bound for x in (*_operands(node), node.output) for bound in spans[x]])
+    return spans
+
+
+def _staying_float(graph: Graph, spans: dict[Value, Range]) -> set[Value]:
+    """The values that no one scale suits, such as an output that joins boxes in pixels with scores from 0 to 1."""
+    computed_with: set[Value] = set()
+    for node in reversed(graph.nodes):
+        if node.output in computed_with or not has(node, Trait.MOVES | Trait.FOLDS):
+            computed_with.update(node.inputs)
+    staying: set[Value] = set()
+    for node in graph.nodes:
+        widths = [high - low for low, high in (spans[x] for x in node.inputs if x.data is None) if high > low] or [0]
+        joins = node.op == "concatenate" and node.output not in computed_with
+        moved = has(node, Trait.MOVES | Trait.FOLDS) and not staying.isdisjoint(node.inputs)
+        if (
+            moved
+            or has(node, Trait.STAYS_FLOAT)
+            or (joins and np.ptp(spans[node.output]) > _LOPSIDED * min(widths) > 0)
+        ):
+            staying.add(node.output)
+    return staying
 
 
 def _operands(node: Node) -> list[Value]:
     return [value for value in node.inputs[: 1 if has(node, Trait.WEIGHTED) else None] if value.type == FLOAT]
 
 
-def _groups(graph: Graph) -> list[list[Value]]:
+def _groups(graph: Graph, left_out: set[Value]) -> list[list[Value]]:
     """Values between which elements only move share a type. Nothing is then rounded twice, state least of all."""
-    links: dict[Value, list[Value]] = {value: [] for value in (*graph.inputs, *graph.outputs)}
+    values = [*graph.inputs, *graph.outputs, *(x for node in graph.nodes for x in (*_operands(node), node.output))]
+    links: dict[Value, list[Value]] = {value: [] for value in values if value.type == FLOAT and value not in left_out}
     for node in graph.nodes:
         for value in _operands(node):
-            links.setdefault(value, [])
-            links.setdefault(node.output, [])
-            if has(node, Trait.KEEPS_SCALE):
+            if has(node, Trait.KEEPS_SCALE) and value in links and node.output in links:
                 links[value].append(node.output)
                 links[node.output].append(value)
     groups = []

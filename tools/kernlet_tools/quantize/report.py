@@ -10,13 +10,14 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from kernlet_tools.graph import FLOAT, Graph, Value
-from kernlet_tools.operations import Trait, has
+from kernlet_tools.graph import FLOAT, INDEX, Graph, Node, Type, Value
+from kernlet_tools.operations import NO_CLAMP, Trait, has, of
 from kernlet_tools.quantize import probes
 
 _ELEMENTS_KEPT = 1 << 24
 _FEW_SAMPLES = 100
 _LARGE_ERROR = 0.1
+_FEW_STEPS = 8
 
 
 @dataclass
@@ -36,9 +37,12 @@ class Report:
     layers: list[Difference]
     outputs: list[Difference]
     notes: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # For standard error, and so not shown with the table
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self)
+        fields = asdict(self)
+        fields["notes"] += fields.pop("warnings")
+        return fields
 
     def __rich__(self) -> Group:
         table = Table("Layer", "Operator", "Values", "Weights", box=None, pad_edge=False)
@@ -66,31 +70,80 @@ def compare(original: Graph, quantised: Graph, made: dict[Value, Value], samples
     """`made` gives the value that stands for each of the original's. An error includes those of the layers before."""
     producers = quantised.producers()
     nodes = [node for node in original.nodes if node.output.type == FLOAT and not has(node, Trait.MOVES)]
-    rows = {value: ("input", None) for value in original.inputs} | {node.output: (node.op, node) for node in nodes}
+    rows: dict[Value, tuple[str, Node | None]] = {
+        value: ("input", None) for value in original.inputs if value.type == FLOAT
+    }
+    rows |= {node.output: (node.op, node) for node in nodes}
     some = probes.some(original, samples, max(1, _ELEMENTS_KEPT // _elements(original, rows)))
     before, after = _values(original, some, rows), _values(quantised, some, {made[value] for value in rows})
-    layers = []
+    layers, warnings = [], []
     for value, (op, node) in rows.items():
-        source = producers.get(made[value])
+        source, type = producers.get(made[value]), made[value].type
         in_floats = source is not None and source.op == "convert" and source.inputs[0].type == FLOAT
-        weights = (source.inputs[1].packing or "int8") if source and has(source, Trait.WEIGHTED) else None
-        dtype = "float32" if in_floats else made[value].type.dtype
-        name = node.name if node else value.name
-        layers.append(Difference(name, op, dtype, weights, *_errors(before[value], after[made[value]])))
-    outputs = [
-        Difference(value.name, "output", value.type.dtype, None, *_errors(exact, rough), _agreement(exact, rough))
-        for value, exact, rough in zip(
-            quantised.outputs, probes.run(original, samples), probes.run(quantised, samples), strict=True
+        weights = (
+            (source.inputs[1].packing or "int8") if source and has(source, Trait.WEIGHTED) and type.scale else None
         )
-    ]
-    report = Report(len(samples[0]), layers, outputs)
+        exact, rough = _unsaturated(before[value], after[made[value]], type)
+        name = node.name if node else value.name
+        layers.append(Difference(name, op, "float32" if in_floats else type.dtype, weights, *_errors(exact, rough)))
+        if (
+            0 < (peak := np.abs(exact).max(initial=0)) < _FEW_STEPS * (type.scale or 0)
+            and layers[-1].error > _LARGE_ERROR
+        ):
+            warnings.append(
+                f"{_shortened(name)!r} is {layers[-1].error:.0%} wrong: it reaches only {peak:.3g}, but is joined with "
+                f"larger values and shares their step of {type.scale:.3g}. Scale the parts alike before joining them."
+            )
+    results = zip(
+        quantised.outputs, _parts(original), *(probes.run(each, samples) for each in (original, quantised)), strict=True
+    )
+    outputs = [_output(*each) for each in results]
+    report = Report(len(samples[0]), layers, outputs, warnings=warnings)
     if report.samples < _FEW_SAMPLES:
         report.notes.append(f"With fewer than {_FEW_SAMPLES} samples, other inputs may well be clipped: give more.")
-    if any(output.error > _LARGE_ERROR for output in outputs):
-        narrow = any(layer.weights == "int4" for layer in layers)
-        if narrow or any(layer.dtype == "int8" for layer in layers):
-            report.notes.append(f"The error is large: try {'--weights int8' if narrow else '--activations int16'}.")
+    if layers and any(output.error > _LARGE_ERROR for output in outputs):
+        report.warnings.append(_large_error(layers))
     return report
+
+
+def _unsaturated(exact: np.ndarray, rough: np.ndarray, type: Type) -> tuple[np.ndarray, np.ndarray]:
+    """A range holds all of the samples' values, but for those that make no difference, such as a mask's."""
+    if type.scale is None:
+        return exact, rough
+    low, high = type.real(type.elements(np.array(NO_CLAMP)))
+    inside = (low - type.scale <= exact) & (exact <= high + type.scale)
+    return exact[inside], rough[inside]
+
+
+def _parts(graph: Graph) -> list[np.ndarray]:
+    """For each element of each output, a number that tells which tensor it was moved from."""
+    origins: dict[Value, np.ndarray] = {}
+
+    def origin(value: Value) -> np.ndarray:
+        return origins.setdefault(value, np.broadcast_to(len(origins) + 1, value.shape))
+
+    for node in graph.nodes:
+        if has(node, Trait.MOVES | Trait.FOLDS) and all(x.type == FLOAT for x in node.inputs):
+            origins[node.output] = of(node).evaluate(*map(origin, node.inputs), **node.attributes)
+    return list(map(origin, graph.outputs))
+
+
+def _output(value: Value, parts: np.ndarray, exact: np.ndarray, rough: np.ndarray) -> Difference:
+    """A joined output is as wrong as its worst part, each judged by its own size."""
+    if value.type == INDEX:
+        return Difference(value.name, "output", "int32", None, float(np.mean(exact != rough)), _errors(exact, rough)[1])
+    errors = [_errors(exact[:, parts == part], rough[:, parts == part]) for part in np.unique(parts)]
+    error, largest = np.max(errors, 0).tolist()
+    return Difference(value.name, "output", value.type.dtype, None, error, largest, _agreement(exact, rough))
+
+
+def _large_error(layers: list[Difference]) -> str:
+    worst = layers[np.argmax(np.diff(np.maximum.accumulate([0, *(layer.error for layer in layers)])))]
+    if any(layer.weights == "int4" for layer in layers):
+        remedy = "--weights int8"
+    else:
+        remedy = "--activations int16" if any(layer.dtype == "int8" for layer in layers) else "without --calibrate"
+    return f"The error is large, and grows the most at {_shortened(worst.name)!r}: try {remedy}."
 
 
 def _elements(graph: Graph, watched: Collection[Value]) -> int:
@@ -117,7 +170,7 @@ def _values(graph: Graph, samples: list[np.ndarray], watched: Collection[Value])
 def _errors(exact: np.ndarray, rough: np.ndarray) -> tuple[float, float]:
     difference = rough.astype(float) - exact
     size = np.linalg.norm(exact.astype(float)) or np.linalg.norm(difference) or 1
-    return float(np.linalg.norm(difference) / size), float(np.abs(difference).max())
+    return float(np.linalg.norm(difference) / size), float(np.abs(difference).max(initial=0))
 
 
 def _agreement(exact: np.ndarray, rough: np.ndarray) -> float | None:

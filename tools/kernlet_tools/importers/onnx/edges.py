@@ -6,34 +6,34 @@ import onnx
 
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import Type
+from kernlet_tools.importers import shapes
 
 _WINDOWS = {"Conv", "ConvTranspose", "MaxPool", "AveragePool", "GlobalAveragePool", "GlobalMaxPool"}
 _OTHER_AXES = {"Reshape", "Flatten", "Squeeze", "Unsqueeze", "Gather", "Shape", "Gemm", "MatMul", "LSTM", "GRU", "RNN"}
+_INPUT_TYPES = {"int64": "int32", "float64": "float32", "bool": "float32"} | {
+    dtype: dtype for dtype in ("float32", "int8", "uint8", "int32")
+}
 _LAYOUTS = {(3, False): "NCL", (3, True): "NLC", (4, False): "NCHW", (4, True): "NHWC"}
 
 
 def input_type(edge: onnx.ValueInfoProto) -> Type:
+    if not edge.type.tensor_type.elem_type:
+        raise KernletError(f"the input {edge.name!r} is no tensor: export the model with tensors of numbers as inputs")
     dtype = onnx.helper.tensor_dtype_to_np_dtype(edge.type.tensor_type.elem_type).name
-    if dtype not in ("float32", "int8", "uint8"):
+    if dtype not in _INPUT_TYPES:
         remedy = "export it in float32, and convert it with --weights float16" if "float" in dtype else "use float32"
-        raise KernletError(f"the input {edge.name!r} is {dtype}, not float32 or quantised int8 or uint8: {remedy}")
-    return Type(dtype)
+        raise KernletError(
+            f"the input {edge.name!r} is {dtype.replace('object', 'text')}, which kernlet lacks: {remedy}"
+        )
+    return Type(_INPUT_TYPES[dtype])
 
 
-def input_shape(edge: onnx.ValueInfoProto) -> list[int]:
-    """A dynamic batch becomes 1. It is the first axis, or one that is named so."""
-    shape = []
-    dimensions = edge.type.tensor_type.shape.dim
-    named = [axis for axis, dimension in enumerate(dimensions) if "batch" in str(dimension.dim_param).lower()]
-    for axis, dimension in enumerate(dimensions):
-        if dimension.dim_value <= 0 and axis not in (named or [0]):
-            raise KernletError(
-                f"axis {axis} of the input {edge.name!r} has no fixed size: export it with only the batch dynamic"
-            )
-        shape.append(max(1, dimension.dim_value))
-    if not edge.type.tensor_type.HasField("shape"):
-        raise KernletError(f"the input {edge.name!r} has no shape: export the model with fixed sizes")
-    return shape
+def input_shape(edge: onnx.ValueInfoProto) -> shapes.Input:
+    """The batch is the first axis, unless others are named so."""
+    axes = edge.type.tensor_type.shape.dim
+    shape = [axis.dim_value if axis.dim_value > 0 else None for axis in axes]
+    named = [index for index, axis in enumerate(axes) if "batch" in str(axis.dim_param).lower()]
+    return shapes.Input(edge.name, shape if edge.type.tensor_type.HasField("shape") else None, named or [0])
 
 
 class Layouts:

@@ -48,8 +48,13 @@ class File:
         self._folder = path.absolute().parent.resolve()
         self._bytes = 0
 
-    def array(self, tensor: onnx.TensorProto) -> np.ndarray:
+    def array(self, tensor: onnx.TensorProto | onnx.SparseTensorProto) -> np.ndarray:
         limits.check_shape(tensor.dims)
+        if isinstance(tensor, onnx.SparseTensorProto):
+            values, places = self.array(tensor.values), self.array(tensor.indices)
+            dense = np.zeros(tensor.dims, values.dtype)
+            dense.flat[places if places.ndim == 1 else np.ravel_multi_index(tuple(places.T), dense.shape)] = values
+            return dense
         if tensor.data_location == onnx.TensorProto.EXTERNAL:
             tensor = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=self._side_data(tensor))
         array = numpy_helper.to_array(tensor)

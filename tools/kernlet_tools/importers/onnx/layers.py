@@ -11,6 +11,7 @@ from kernlet_tools.graph import FLOAT, Type, Value, constant
 from kernlet_tools.importers import compose
 from kernlet_tools.importers.onnx.arithmetic import reduce_axes
 from kernlet_tools.importers.onnx.tensors import OPERATORS, Builder, Tensor, operator, require
+from kernlet_tools.operations import geometry
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Weights:
         if self.scales is not None:
             rows = self.scales.reshape(len(self.scales), -1)
             if not np.ptp(rows, axis=1).any():
+                value.packing = "int8"
                 value.grid = Type("int8", tuple(rows[:, 0].tolist()))
         return value
 
@@ -186,10 +188,17 @@ def _pool(
         # With ceil_mode a last window may overhang, if it starts before the image ends.
         if ceil_mode and spare + -spare % stride[axis] < extent + before:
             overhang[axis] = -spare % stride[axis]
-    if count_include_pad and any(map(any, padding)):
+    wide = (np.max(padding, 1) > image.shape[1:3]).any() and not any(
+        overhang
+    )  # Spelt out, it would be most of the work.
+    if count_include_pad and any(map(any, padding)) and not wide:
         image, padding = b.add("pad", image, padding=((0, 0), *padding, (0, 0))), [(0, 0), (0, 0)]
     sides = tuple((before, after + more) for (before, after), more in zip(padding, overhang, strict=True))
-    return _like(x, b.add(op, image, window=window, stride=stride, padding=sides))
+    pooled = b.add(op, image, window=window, stride=stride, padding=sides)
+    if count_include_pad and wide:
+        inside = geometry.windows(np.ones((1, *image.shape[1:3], 1)), window, stride, sides).mean((4, 5))
+        pooled = b.add("multiply", pooled, constant(inside, FLOAT))
+    return _like(x, pooled)
 
 
 @operator("MaxPool")

@@ -1,8 +1,9 @@
 """Walks an ONNX graph, and hands each node to its operator's function."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ import onnx
 
 from kernlet_tools import limits
 from kernlet_tools.errors import KernletError
-from kernlet_tools.graph import FLOAT, Graph, Value
+from kernlet_tools.graph import FLOAT, INDEX, Graph, Value
+from kernlet_tools.importers import Incomplete, choices, shapes
 from kernlet_tools.importers.onnx import arithmetic, edges, layers, moves, qdq, recurrent  # noqa: F401 (OPERATORS)
 from kernlet_tools.importers.onnx.constants import FOLDS
 from kernlet_tools.importers.onnx.file import File
@@ -50,51 +52,70 @@ class Reader:
         self._file = file
         self._builder = Builder(file.opset)
         self._tensors: dict[str, Tensor] = {}
+        self._stored: dict[str, Any] = {}  # The file's own tensors, which are read when a node needs them
         self._unmade: dict[str, str] = {}
+        self._problems: dict[str, str] = {}  # The first of each operator
+        self._lost: set[str] = set()  # The outputs of the nodes that are passed over
+        self._stranded: list[Value] = []  # And their inputs
         self._context = onnx.checker.C.CheckerContext()
         self._context.ir_version = onnx.IR_VERSION
         self._context.opset_imports = {"": file.opset}
 
-    def read(self) -> Graph:
+    def read(self, input_shapes: Sequence[str]) -> Graph:
         source, graph = self._file.graph, self._builder.graph
         layouts = edges.Layouts(source)
         constants = {tensor.name for tensor in source.initializer}
-        for edge in source.input:
-            if edge.name not in constants:
-                shape = edges.input_shape(edge)
-                layout = layouts.of(edge.name, len(shape), is_input=True)
-                self._tensors[edge.name] = Tensor.plain(
-                    graph.input(shape, edges.input_type(edge), _text(edge.name), layout)
-                )
+        inputs = [edge for edge in source.input if edge.name not in constants]
+        types = list(map(edges.input_type, inputs))
+        for edge, type, shape in zip(
+            inputs, types, shapes.fix(input_shapes, list(map(edges.input_shape, inputs))), strict=True
+        ):
+            layout = layouts.of(edge.name, len(shape), is_input=True)
+            self._tensors[edge.name] = Tensor.plain(graph.input(shape, type, _text(edge.name), layout))
         self._run(source)
+        if self._problems:
+            made = [self._tensors[edge.name].value for edge in source.output if edge.name in self._tensors]
+            graph.outputs = [graph.stand_in(x, x) for x in (*self._stranded, *made) if x.data is None]
+            raise Incomplete("\n".join(self._problems.values()), fuse_conversions(graph), set())
         for edge in source.output:
             x = self._tensor(edge.name)
             value = self._builder.arrange(x, range(x.rank))
+            value = choices.indices_of(graph, value) if value.type.dtype == "int64" else value
             layout = layouts.of(edge.name, x.rank, is_input=False)
             graph.outputs.append(graph.stand_in(value, Value(x.shape, value.type, _text(edge.name), layout=layout)))
         self._check_types(graph)
         return fuse_conversions(graph)
 
     def _run(self, source: onnx.GraphProto) -> None:
-        if source.sparse_initializer:
-            raise KernletError("the model has sparse weights: export it with dense ones")
-        for tensor in source.initializer:
-            with blaming(f"the tensor {tensor.name!r}"):
-                self._tensors[tensor.name] = Tensor.of(self._file.array(tensor))
+        """A node that is refused is noted and passed over, with all that depends on it."""
+        self._stored |= {tensor.name: tensor for tensor in source.initializer}
+        self._stored |= {tensor.values.name: tensor for tensor in source.sparse_initializer}
         self._drop_softplus_guards(source)
-        nodes = _needed(source)
-        unknown = {(node.domain, node.op_type): node for node in reversed(nodes) if not _is_known(node)}
-        if unknown:
-            raise KernletError("\n".join(map(_lacking, reversed(unknown.values()))))
-        for node in nodes:
-            self._builder.name = _text(node.name or node.output[0])
-            self._builder.output_count = len(node.output)
-            subject = f"the {_text(node.op_type)} node {self._builder.name!r}"
-            with blaming(subject):
-                results = self._convert(node)
-            results = results if isinstance(results, list) else [results]
-            self._tensors.update(zip(node.output, results, strict=False))
-            self._unmade.update(dict.fromkeys(node.output[len(results) :], subject))
+        for node in _needed(source):
+            try:
+                if not _is_known(node):
+                    raise KernletError(_lacking(node))
+                if self._lost.isdisjoint(node.input):
+                    self._run_node(node)
+                    continue
+            except limits.Exceeded:
+                raise
+            except KernletError as error:
+                self._problems.setdefault(node.op_type, str(error))
+            self._lost.update(filter(None, node.output))
+            self._stranded += [self._tensors[name].value for name in node.input if name in self._tensors]
+
+    def _run_node(self, node: onnx.NodeProto) -> None:
+        self._builder.name = _text(node.name or node.output[0])
+        self._builder.output_count = len(node.output)
+        subject = f"the {_text(node.op_type)} node {self._builder.name!r}"
+        with blaming(subject):
+            results = self._convert(node)
+        for name, result in zip_longest(node.output, results if isinstance(results, list) else [results]):
+            if result is None:
+                self._unmade[name] = subject
+            else:
+                self._tensors[name] = result
 
     def _drop_softplus_guards(self, source: onnx.GraphProto) -> None:
         """PyTorch writes x if x > 20 else Softplus(x). From 15 on, Softplus(x) is x in float32."""
@@ -102,7 +123,7 @@ class Reader:
         for node in source.node:
             test, smooth = (producers.get(name, node) for name in [*node.input, "", "", ""][:3:2])
             if (node.op_type, test.op_type, smooth.op_type) == ("Where", "Greater", "Softplus"):
-                threshold = self._tensors.get(test.input[1])
+                threshold = test.input[1] in self._stored and self._tensor(test.input[1])
                 same = test.input[0] == smooth.input[0] == node.input[1]
                 if same and threshold and threshold.is_constant and not threshold.rank and threshold.data >= 15:
                     node.op_type = "Identity"
@@ -144,7 +165,10 @@ class Reader:
 
     def _tensor(self, name: str) -> Tensor:
         if name in self._unmade:
-            raise KernletError(f"kernlet gives only the first output of {self._unmade[name]}: do not use {name!r}")
+            raise KernletError(f"kernlet does not give the output {name!r} of {self._unmade[name]}: do not use it")
+        if name in self._stored:
+            with blaming(f"the tensor {name!r}"):
+                self._tensors[name] = Tensor.of(self._file.array(self._stored.pop(name)))
         if name not in self._tensors:
             raise KernletError(f"nothing makes the tensor {name!r} before it is used: export the model again")
         return self._tensors[name]
@@ -154,10 +178,10 @@ class Reader:
         """ONNX computes on an integer's own value, and kernlet on the real number that it stands for."""
         for node in graph.nodes:
             if node.op not in ("convert", "end_loop") and (node.op == "pad" or not has(node, Trait.MOVES)):
-                if wrong := [value.type.dtype for value in node.inputs if value.type != FLOAT]:
+                if wrong := [value.type.dtype for value in node.inputs if value.type not in (FLOAT, INDEX)]:
                     raise KernletError(f"the node {node.name!r} computes in {wrong[0]}: use float32, or the QDQ format")
         for value in (*graph.inputs, *graph.outputs):
-            if value.type != FLOAT and value.type.scale is None:
+            if value.type not in (FLOAT, INDEX) and value.type.scale is None:
                 raise KernletError(f"{value.name!r} is {value.type.dtype} and has no scale: use float32 at the edges")
 
 
