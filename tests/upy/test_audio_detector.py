@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from kernlet import Tensor, audio
-from kernlet.audio import _detector
 
 QUARTER_SECOND = bytes(500)  # At the 1000 samples a second of listener()
 
@@ -53,6 +52,26 @@ def test_logits_a_lone_sigmoid_and_unnamed_classes():
     assert [detector.feed(QUARTER_SECOND) for _ in range(2)] == [None, "speech"]
 
 
+@pytest.mark.parametrize("kind", [("float32",), ("int8", 0.1, 14), ("int16", 1 / 2048, 0)], ids=str)
+def test_logits_become_probabilities(kind):
+    rows = [[0, 4.2, 1, 0], [-6, -6, 0.5, -6], [0.1, 0.2, 0.9, 0.3], [-9, -9, 5, 6.5]]
+    model = ScriptedModel(rows, ["silence", "unknown", "yes", "no"], *kind)
+    detector = listener(model, smoothing=1, hold_off_ms=0)
+    for row, word in zip(np.exp(rows), [None, "yes", None, "no"], strict=True):
+        assert detector.feed(QUARTER_SECOND) == word
+        assert detector.score == pytest.approx(max(row[2:]) / sum(row), abs=0.001)
+    detector = listener(ScriptedModel([[-0.5], [1.5]], ["quiet", "speech"], *kind), smoothing=1)
+    assert [detector.feed(QUARTER_SECOND) for _ in range(2)] == [None, "speech"]
+    assert detector.score == pytest.approx(1 / (1 + np.exp(-1.5)), abs=0.001)
+
+
+def test_the_caller_may_say_whether_scores_are_logits():
+    for row, logits, score in ([0, 0.9], True, 0.711), ([0, 0.9], None, 0.9), ([-1, 0.9], False, 0.9):
+        detector = listener(ScriptedModel([row], None), smoothing=1, logits=logits)
+        detector.feed(QUARTER_SECOND)
+        assert detector.score == pytest.approx(score, abs=0.001)
+
+
 def test_the_model_runs_once_an_interval_whatever_the_chunks():
     for chunk, count in ((bytes(6), 1000), (bytes(6000), 1)):
         model = ScriptedModel([[0, 0]], None)
@@ -76,7 +95,7 @@ def test_listen_leaves_the_model_to_the_caller():
 @pytest.mark.parametrize(("pace", "keeps_up"), [([50], True), ([51], True), ([200, 0, 0, 0], True), ([60], False)])
 def test_overruns_are_counted_when_the_clock_outruns_the_sound(monkeypatch, pace, keeps_up):
     clock = iter((2**30 - 999 + np.cumsum(np.resize(pace, 400))).tolist())
-    monkeypatch.setattr(_detector, "_ticks_ms", lambda: next(clock) % 2**30)
+    monkeypatch.setattr("time.ticks_ms", lambda: next(clock) % 2**30)
     detector = listener(ScriptedModel([[0, 0]], None))
     for _ in range(400):
         detector.listen(bytes(100))

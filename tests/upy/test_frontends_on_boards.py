@@ -7,6 +7,7 @@ import json
 
 import numpy as np
 import pytest
+from kernlet import audio, f32
 
 from tests.support.boards import BOARDS, KERNELS, run_on
 from tests.support.signals import CLIPS, WORDS, clip, frame, picture, public_model, shaking, sound
@@ -64,6 +65,23 @@ for format, size, target, options in (
     locked(lambda: frontend.feed(rows), lambda: frontend.feed(more))
     show(target)
 
+class Camera:
+    "Gives the picture's bytes in short reads, and allocates nothing."
+    def __init__(self):
+        self.at = 0
+    def readinto(self, buffer):
+        count = min(len(buffer), 31)
+        for index in range(count):
+            buffer[index] = pixels[self.at + index]
+        self.at += count
+        return count
+
+frontend = image.Frontend(Tensor((1, 5, 4, 3), "uint8"), 23, 18, "rgb888", source=Camera())
+row = bytearray(12)
+for _ in range(5):
+    locked(lambda: frontend.readinto(row))
+    print(binascii.crc32(row))
+
 readings = open(folder + "readings", "rb").read()
 features = ("mean", "rms", "peak", "kurtosis", "bands")
 for target, options in (
@@ -109,6 +127,72 @@ def test_boards_give_the_hosts_values_without_allocating(board, kernels, on_the_
 
 def test_a_board_that_compiles_the_sources_gives_the_same_values(on_the_host):
     assert run_on("esp32", 'folder = ""\n' + SCRIPT, FILES | sources_on_board(), None).split() == on_the_host
+
+
+CALLBACKS = """
+import micropython
+from kernlet import Tensor, audio, motion
+
+def interrupt(turns, call):
+    micropython.schedule(lambda turns: interrupt(turns - 1, call) if turns else call(), turns)
+
+def outcomes(frontend, target, old, new, main, callback):
+    "Which window the target holds, with the callback at each of many places: 0 for the old, 1 for the new."
+    windows, seen = [], set()
+    for chunks in (old,), (old, new):
+        frontend.reset()
+        for chunk in chunks:
+            frontend.feed(chunk)
+        frontend.fill()
+        windows.append(bytes(target.data))
+    for turns in range(40):
+        frontend.reset()
+        frontend.feed(old)
+        done = []
+        interrupt(turns, lambda: done.append(callback()))
+        main()
+        during = bytes(target.data)
+        while not done:
+            pass
+        frontend.fill()
+        seen.add((windows.index(during), windows.index(bytes(target.data))))
+    return sorted(seen)
+
+pcm = open("sound", "rb").read()
+target = Tensor((6, 13))
+frontend = audio.Frontend(target, "mfcc", window=64, hop=32, normalize=True)
+old, new = pcm[:448], pcm[448:640]
+print(outcomes(frontend, target, old, new, frontend.fill, lambda: frontend.feed(new)))
+print(outcomes(frontend, target, old, new, frontend.fill, lambda: (frontend.feed(new), frontend.fill())))
+print(outcomes(frontend, target, old, new, frontend.fill, lambda: frontend.rms))
+print(outcomes(frontend, target, old, new, lambda: (frontend.feed(new), frontend.fill()), lambda: frontend.peak))
+frontend = motion.Frontend(window=8, hop=2)
+print(outcomes(frontend, frontend.tensor, pcm[:48], pcm[48:84], frontend.fill, lambda: frontend.feed(pcm[48:84])))
+"""
+
+
+def test_a_callback_cannot_spoil_a_window():
+    either, old, new = [(0, 1), (1, 1)], [(0, 0)], [(1, 1)]
+    printed = run_on("esp32_c3", CALLBACKS, FILES).splitlines()
+    assert [eval(line) for line in printed] == [either, either, old, new, either]
+
+
+def test_listing_a_lazy_module_loads_nothing():
+    script = """
+        import gc, json, sys
+        from kernlet import audio, f32, tensor
+        loaded, names = set(sys.modules), []
+        gc.collect()
+        before = gc.mem_alloc()
+        counts = len(dir(f32)), len(dir(audio))
+        gc.collect()
+        taken = gc.mem_alloc() - before
+        report = [taken, sorted(set(sys.modules) - loaded), dir(f32), dir(audio)]
+        print(json.dumps(report + [f32.relu(tensor([-1, 2])).tolist(), audio.FFT(16).magnitudes(bytes(32)).size]))
+    """
+    taken, loaded, in_f32, in_audio, *results = json.loads(run_on("rpi_pico", script))
+    assert taken < 1024 and loaded == [] and results == [[0, 2], 9]
+    assert set(f32.__all__) <= set(in_f32) and set(audio.__all__) <= set(in_audio)
 
 
 SPEECH = """

@@ -1,10 +1,14 @@
+import io
+import itertools
 from array import array
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kernlet import Tensor, image
+from kernlet._tensor.streamed import Streamed
 from kernlet_tools import frontends
 from PIL import Image
 
@@ -112,3 +116,86 @@ def test_an_abandoned_frame_and_a_refused_chunk_leave_no_trace():
 def test_mistakes_are_named(target, options, message):
     with pytest.raises(ValueError, match=message):
         image.Frontend(target, 8, 8, **{"format": "grey"} | options)
+
+
+class Camera(io.BytesIO):
+    """Gives short reads, and now and then nothing yet."""
+
+    def __init__(self, content, counts=(10**6,)):
+        super().__init__(content)
+        self._counts = itertools.cycle(counts)
+
+    def readinto(self, buffer):
+        count = next(self._counts)
+        return count and super().readinto(memoryview(buffer)[:count])
+
+
+def read_all(frontend, size, piece):
+    taken = b""
+    while len(taken) < size:
+        buffer = bytearray(min(piece, size - len(taken)))
+        count = frontend.readinto(buffer)
+        if count == 0:
+            break
+        taken += buffer[: count or 0]
+    return taken
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype", "options"),
+    [
+        ((1, 5, 4, 3), "int8", {}),
+        ((1, 23, 6, 1), "float32", {"fit": "stretch"}),
+        ((1, 1, 3, 7), "int16", {"filter": "nearest", "crop": (2, 1, 9, 5)}),
+    ],
+)
+def test_as_a_source_it_gives_what_it_would_have_written(shape, dtype, options):
+    frames = [np.random.default_rng(seed).bytes(13 * 10 * 2) for seed in (0, 1)]
+    target = Tensor(shape, dtype)
+    whole = image.Frontend(target, 13, 10, "rgb565_be", std=2, **options)
+    streamed = Streamed(shape, dtype, "ND", 1.0, 0, None)
+    for counts, piece in ((10**6,), 10**6), ((7, None, 1, 40), 5):
+        camera = Camera(b"".join(frames), counts)
+        frontend = image.Frontend(streamed, 13, 10, "rgb565_be", source=camera, std=2, **options)
+        for index, pixels in enumerate(frames, 1):
+            whole.feed(pixels)
+            assert read_all(frontend, len(target.data), piece) == target.data
+            assert camera.tell() == index * len(pixels)
+
+
+def test_a_source_that_ends_or_fails_leaves_it_ready_for_a_new_frame():
+    pixels = bytes(range(36))
+    camera = Camera(pixels)
+    frontend = image.Frontend(Tensor((6, 6), "uint8"), 6, 6, "grey", source=camera)
+    camera.seek(20)
+    assert read_all(frontend, 36, 4) == pixels[20:32]
+    camera.seek(0)
+    assert read_all(frontend, 9, 4) == pixels[:9]
+    with mock.patch.object(camera, "readinto", side_effect=OSError), pytest.raises(OSError):
+        read_all(frontend, 27, 4)
+    camera.seek(0)
+    assert read_all(frontend, 36, 4) == pixels
+
+
+def test_mistakes_with_sources_are_named():
+    streamed = Streamed((1, 3, 4, 4), "uint8", "NCHW", 1.0, 0, None)
+    reading = image.Frontend(Tensor((4, 4), "uint8"), 4, 4, "grey", source=Camera(b""))
+    for call, error, message in [
+        (lambda: image.Frontend(streamed, 4, 4, "grey"), ValueError, "streamed.*source"),
+        (streamed.tolist, ValueError, "streamed.*source"),
+        (lambda: image.Frontend(streamed, 4, 4, "grey", source=Camera(b"")), ValueError, "channels must come last"),
+        (lambda: image.Frontend(Tensor((4, 4), "uint8"), 4, 4, "grey", source=b"1234"), TypeError, "readinto"),
+        (lambda: image.Frontend(Tensor((4, 4), "uint8"), 4, 4, "grey").readinto(bytearray(4)), ValueError, "source="),
+        (lambda: reading.feed(bytes(16)), ValueError, r"model.invoke\(\)"),
+    ]:
+        with pytest.raises(error, match=message):
+            call()
+    assert "streamed, shape=(1, 3, 4, 4)" in repr(streamed)
+
+
+def test_a_target_cannot_be_changed_behind_the_front_ends_back():
+    target = Tensor((4, 4), "uint8")
+    image.Frontend(target, 4, 4, "grey")
+    for name, value in ("data", bytearray(16)), ("dtype", "int8"), ("scale", 2.0), ("zero_point", 1):
+        with pytest.raises(AttributeError, match=f"front end uses this Tensor, so its {name} is fixed"):
+            setattr(target, name, value)

@@ -104,3 +104,13 @@ def test_no_window_is_given_before_one_is_whole():
 def test_mistakes_are_named(target, options, message):
     with pytest.raises(ValueError, match=message):
         motion.Frontend(target, **options)
+
+
+def test_the_tensor_can_be_exchanged_only_for_its_like():
+    frontend = motion.Frontend(window=1)
+    frontend.feed(np.int16([1, 2, 3]))
+    for other in Tensor((1, 2)), Tensor((1, 3), "int8"), bytearray(12):
+        with pytest.raises(ValueError, match=r"\(1, 3\), 'float32'"):
+            frontend.tensor = other
+    frontend.tensor = other = Tensor((1, 3))
+    assert frontend.fill() is other and other.tolist() == [[1, 2, 3]]

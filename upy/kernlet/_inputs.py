@@ -36,8 +36,11 @@ def write(targets: "Sequence[Tensor]", inputs: "Sequence[Values]") -> None:
 def _checked(value: "Values", target: Tensor, overwritten: "Sequence[Tensor]") -> "Iterable[Tensor]":
     """The value in pieces, which are floats or of the target's own type."""
     target.data  # noqa: B018  # A streamed input says here that it takes no values.
+    indices = target.dtype == "int32" and target.scale == 1  # They are taken exactly, and not by way of float32.
     if isinstance(value, (int, float)):
         value = [value]
+    elif indices and not isinstance(value, Tensor) and (hasattr(value, "tolist") or isinstance(value, array)):
+        value = value.tolist() if hasattr(value, "tolist") else list(value)
     elif not isinstance(value, (list, tuple, Tensor)):
         value = from_array(value, target)
     found = value.shape if isinstance(value, Tensor) else _use("_tensor.nested").measured(value)[1]
@@ -55,6 +58,8 @@ def _checked(value: "Values", target: Tensor, overwritten: "Sequence[Tensor]") -
             value = wrap(found, value.dtype, bytes(value.data))
         if value.dtype == target.dtype:
             return (value,)
+    if indices:
+        return [wrap((len(data) // 4,), "int32", data) for data in _use("_tensor.nested").pieces(value, found, "int32")]
     kept = []
     for piece in _floats(value, found):
         if target.dtype[0] != "f" and _holds_nan(piece):
@@ -91,11 +96,12 @@ def from_array(value: "Values", target: "Tensor | None" = None) -> "Values":
     kind = "%s of %s" % (type(value).__name__, value.dtype) if hasattr(value, "dtype") else type(value).__name__
     advice = ""
     if target is not None:
-        stored = target.dtype
+        stored = target.dtype + " values"
         if stored[0] != "f":
-            stored = "%s, quantised %s" % ("unsigned" if stored == "uint8" else "signed", stored)
-            stored += " values, round(real / %g) %+d," % (target.scale, target.zero_point)
-        advice = ". Give pixels to image.Frontend: model.inputs[0].data takes only %s as they are stored" % stored
+            form = "%ssigned, quantised %s, round(real / %g) %s %d"
+            sign = "-" if target.zero_point < 0 else "+"
+            stored = form % ("un" * (stored[0] == "u"), stored, target.scale, sign, abs(target.zero_point))
+        advice = ". Pixels go to image.Frontend, since model.inputs[0].data takes " + stored
     raise TypeError("got %s, not real numbers in a list, a float array or a Tensor%s" % (kind, advice))
 
 

@@ -24,6 +24,8 @@ def classify(model: "Model", inputs: "tuple[Values, ...]") -> "tuple[str | int, 
     if len(model.outputs) > 1 or output.size != max(output.shape or (1,)):
         shapes = [each.shape for each in model.outputs]
         raise ValueError("classify() needs one row of scores, but the outputs are %s: use predict()" % shapes)
+    if output.dtype == "int32" and output.scale == 1:
+        raise ValueError("classify() needs scores, but the output holds indices: use predict()")
     _run(model, inputs)
     if output.dtype == "float16":
         output = output.dequantize()

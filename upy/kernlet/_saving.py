@@ -2,7 +2,7 @@
 
 import os
 
-from kernlet import _format, _use
+from kernlet import _use
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def recover(path: str) -> None:
     if not _exists(path):
         try:
             with open(_DRAFT % path, "rb") as file:
-                _format.check(file)
+                _use("_format").check(file)
         except (OSError, ValueError):
             return
         _rename(_DRAFT % path, path)
@@ -64,7 +64,7 @@ def load(path: str, read: "Callable[[BinaryIO, Any], Any]", argument: "Any") -> 
     recover(path)
     with open(path, "rb") as file:
         try:
-            _format.check(file)
+            _use("_format").check(file)
             return read(file, argument)
         except ValueError as error:
             raise ValueError("%s: %s" % (path, error)) from None

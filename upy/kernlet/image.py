@@ -2,15 +2,16 @@
 
 from array import array
 
-from kernlet import _frontend, _use
-from kernlet._frontend import choice, whole, zeros
+from kernlet import _use
+from kernlet._frontend import choice, fixed, hold, plan, ratios, settle, whole, zeros
 from kernlet._frontend.buffers import Chunks
 from kernlet._kernels.resize import resize
 from kernlet._tensor import ITEMSIZE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from kernlet._tensor import Tensor
+    from kernlet._types import Buffer, Setting, Settings, Source, Target
 
 __all__ = ["Frontend"]
 
@@ -18,14 +19,25 @@ _FORMATS = ("grey", "rgb565_le", "rgb565_be", "rgb888")
 
 
 class Frontend:
-    """Writes frames of `width` x `height` pixels into a model's input, or into a Tensor."""
+    """Writes frames of `width` x `height` pixels into a model's input, or into a Tensor.
+
+    With a `source` of frames, it is itself a source of the input's rows, for model.invoke().
+    """
 
     def __init__(
-        self, target: "Any", width: int, height: int, format: str, *, crop: "Any" = None, **settings: "Any"
+        self,
+        target: "Target",
+        width: int,
+        height: int,
+        format: str,
+        *,
+        crop: "tuple[int, int, int, int] | None" = None,
+        source: "Source | None" = None,
+        **settings: "Setting",
     ) -> None:
         if target is None:
             raise TypeError("expected a model or a Tensor to fill, got None")
-        tensor, self.settings = _frontend.settle(target, settings, ("image",))
+        tensor, self.settings = settle(target, settings, ("image",))
         kind = _FORMATS.index(choice("format", format, _FORMATS))
         pixel = (1, 2, 2, 3)[kind]
         self._pitch = whole("width", width, 1, 32768) * pixel
@@ -46,18 +58,36 @@ class Frontend:
         # The kernel names these words.
         words = [0, 0, 0, kind, self._pitch, left * pixel, width, out_width, out_height, planes, channels]
         words += (taps_across, taps_down, ITEMSIZE[tensor.dtype])
-        words += (1, out_width * out_height) if planar else (channels, 1)
-        self._state = array("i", words)
-        self._data = _frontend.hold(tensor)
+        words += (1, out_width * out_height, out_width) if planar else (channels, 1, channels * out_width)
+        self._state = array("i", words + [out_height])
+        self._reader = None
+        if source is None:
+            self._data = hold(tensor)
+        elif planar and channels > 1:
+            raise ValueError("the input's shape is %s: from a source, channels must come last" % (tensor.shape,))
+        else:
+            self._reader = _use("_frontend.rows").Reader(self, source, channels * out_width * ITEMSIZE[tensor.dtype])
         self.reset()
 
     def reset(self) -> None:
         """Drop a frame that was begun: the next row is the top of a new one."""
         self._state[0] = -self._crop[1]
         self._state[1] = self._state[2] = 0
+        if self._reader:
+            self._reader.reset()
 
-    def feed(self, chunk: "Any", nbytes: "int | None" = None) -> bool:
+    _rewind = reset  # A model calls this before it reads.
+
+    def readinto(self, buffer: "Buffer") -> "int | None":
+        """Give the input's next bytes, from the source's frames. Returns how many, or 0 if the source has ended."""
+        if not self._reader:
+            raise ValueError("this front end has nothing to read from: make it with source=camera")
+        return self._reader.readinto(buffer)
+
+    def feed(self, chunk: "Buffer", nbytes: "int | None" = None) -> bool:
         """Take a whole frame, or its next rows. Returns whether they finished it, and so the input."""
+        if self._reader:
+            raise ValueError("this front end reads from its source: give it to model.invoke()")
         size = self._chunks.size(chunk, nbytes)
         rows = size // self._pitch
         left = self._height - self._state[0] - self._crop[1]
@@ -66,14 +96,17 @@ class Frontend:
                 "got %d bytes: expected whole rows of %d bytes, of which the frame has %d left"
                 % (size, self._pitch, left)
             )
-        resize(self._data, chunk, self._state, self._line, self._ring, self._across, self._down, self._levels, rows)
+        self._resize(self._data, chunk, rows)
         if rows < left:
             return False
         self.reset()
         return True
 
+    def _resize(self, out: "Buffer", chunk: "Buffer", rows: int) -> None:
+        resize(out, chunk, self._state, self._line, self._ring, self._across, self._down, self._levels, rows)
 
-def _geometry(tensor: "Any", size: "Any") -> "tuple[int, int, int, bool]":
+
+def _geometry(tensor: "Tensor", size: "Setting") -> "tuple[int, int, int, bool]":
     """The input's width, height and channels, and whether each channel is a plane of its own."""
     shape = list(tensor.shape)
     if len(shape) > 1 and shape[0] == 1:
@@ -101,12 +134,12 @@ def _geometry(tensor: "Any", size: "Any") -> "tuple[int, int, int, bool]":
 
 def _centre(width: int, height: int, out_width: int, out_height: int) -> "tuple[int, int, int, int]":
     """The largest box in the middle that has the input's proportions."""
-    across = max(1, min(width, _frontend.fixed((height * out_width, out_height), 0)))
-    down = max(1, min(height, _frontend.fixed((width * out_height, out_width), 0)))
+    across = max(1, min(width, fixed((height * out_width, out_height), 0)))
+    down = max(1, min(height, fixed((width * out_height, out_width), 0)))
     return (width - across) // 2, (height - down) // 2, across, down
 
 
-def _check_crop(crop: "Any", width: int, height: int) -> "tuple[int, int, int, int]":
+def _check_crop(crop: "Setting", width: int, height: int) -> "tuple[int, int, int, int]":
     if not isinstance(crop, (tuple, list)) or len(crop) != 4:
         raise ValueError("crop is %r: expected (left, top, width, height)" % (crop,))
     left, top = whole("the crop's left", crop[0], 0, width - 1), whole("the crop's top", crop[1], 0, height - 1)
@@ -127,7 +160,7 @@ def _taps(source: int, count: int, filter: str, index: int) -> "tuple[int, list[
     return first, [reach - abs((2 * pixel + 1) * count - centre) for pixel in range(first, end)]
 
 
-def _weights(source: int, count: int, filter: str, down: bool) -> "tuple[Any, int]":
+def _weights(source: int, count: int, filter: str, down: bool) -> "tuple[array[int], int]":
     """The kernel's table for one direction, and the number of weights in each entry."""
     taps = max(len(_taps(source, count, filter, index)[1]) for index in range(count))
     table = zeros("H", count * (taps + 1))
@@ -147,7 +180,7 @@ def _weights(source: int, count: int, filter: str, down: bool) -> "tuple[Any, in
     return table, taps
 
 
-def _levels(tensor: "Any", settings: "dict[str, Any]", channels: int) -> bytearray:
+def _levels(tensor: "Tensor", settings: "Settings", channels: int) -> bytearray:
     """For each channel, the elements that the 256 levels become."""
     if settings["mean"] is None and settings["std"] is None:
         if not _spans_pixels(tensor):
@@ -159,18 +192,18 @@ def _levels(tensor: "Any", settings: "dict[str, Any]", channels: int) -> bytearr
     for name, default in (("mean", 0), ("std", 1)):
         if settings[name] is None:
             settings[name] = default
-    means = _frontend.ratios(settings, "mean", channels, -1000, 1000)
-    stds = _frontend.ratios(settings, "std", channels, 1e-6, 1e6)
-    plan = _frontend.plan(tensor, [(bottom, top) for top, bottom in stds])
+    means = ratios(settings, "mean", channels, -1000, 1000)
+    stds = ratios(settings, "std", channels, 1e-6, 1e6)
+    gains = plan(tensor, [(bottom, top) for top, bottom in stds])
     levels = bytearray(256 * channels * ITEMSIZE[tensor.dtype])
     for channel in range(channels):
-        mean = _frontend.fixed(means[channel], 16)
+        mean = fixed(means[channel], 16)
         values = array("i", ((level << 16) - mean for level in range(256)))
-        _use("_kernels.store").store(levels, plan, values, 0, 256, -16, channel, 256 * channel, 1)
+        _use("_kernels.store").store(levels, gains, values, 0, 256, -16, channel, 256 * channel, 1)
     return levels
 
 
-def _spans_pixels(tensor: "Any") -> bool:
+def _spans_pixels(tensor: "Tensor") -> bool:
     """Whether the range of an 8-bit input is one to which pixels are usually scaled: then it holds them as they are."""
     if tensor.dtype not in ("int8", "uint8"):
         return False

@@ -2,16 +2,16 @@
 
 from array import array
 
-from kernlet import _frontend, _use
-from kernlet._frontend import choice, whole, zeros
-from kernlet._frontend.stream import Stream, fft_tables
+from kernlet import _use
+from kernlet._frontend import choice, fixed, hold, plan, ratio, ratios, settle, steps, whole, zeros
+from kernlet._frontend.stream import TRIES, Stream, fft_tables, interrupted
 from kernlet._kernels import moments
 from kernlet._kernels.store import store
-from kernlet._tensor import Tensor
+from kernlet._tensor import Tensor, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from kernlet._types import Buffer, Setting, Settings, Target
 
 __all__ = ["Frontend"]
 
@@ -21,8 +21,8 @@ _FEATURES = ("mean", "rms", "peak", "kurtosis", "bands")
 class Frontend:
     """Cuts interleaved int16 readings into windows, and writes one or its features into a model's input or a Tensor."""
 
-    def __init__(self, target: "Any" = None, *, byteorder: str = "little", **given: "Any") -> None:
-        tensor, settings = _frontend.settle(target, given, ("motion",))
+    def __init__(self, target: "Target | None" = None, *, byteorder: str = "little", **given: "Setting") -> None:
+        tensor, settings = settle(target, given, ("motion",))
         self.settings = settings
         self._axes = axes = whole("axes", settings["axes"], 1, 32)
         features = settings["features"] or []
@@ -37,8 +37,8 @@ class Frontend:
             settings["hop"] = max(1, window // 2)
         hop = whole("hop", settings["hop"], 1, 65536)
         self._center = choice("center", settings["center"], (False, True))
-        means = _frontend.ratios(settings, "mean", axes, -32768, 32768)
-        self._means = array("i", [_frontend.fixed(mean, 12) for mean in means])
+        means = ratios(settings, "mean", axes, -32768, 32768)
+        self._means = array("i", [fixed(mean, 12) for mean in means])
 
         size = window
         self._bands = 0
@@ -47,33 +47,46 @@ class Frontend:
         columns = sum(self._bands if name == "bands" else 1 for name in self._features)
         if tensor is None:
             settings["transposed"] = bool(settings["transposed"])
-            tensor = Tensor(
-                axes * columns if features else (axes, window) if settings["transposed"] else (window, axes)
+            tensor = wrap(
+                (axes * columns,) if features else (axes, window) if settings["transposed"] else (window, axes)
             )
         if not features:
-            self._row_step, self._axis_step = _frontend.steps(tensor, settings, window, axes)
+            self._row_step, self._axis_step = steps(tensor, settings, window, axes)
         elif [extent for extent in tensor.shape if extent != 1] not in ([axes * columns], [axes, columns]):
             if tensor.size != 1 or axes * columns != 1:
                 raise ValueError(
                     "the input's shape is %s: expected %d features for each of %d axes" % (tensor.shape, columns, axes)
                 )
-        self.tensor = tensor
+        self._tensor = tensor
 
         # Gains: the kurtosis's, then each axis's for an amplitude and an energy. A Hann window keeps 3/8 of that.
         gains = [(window, 1)]
-        for top, bottom in _frontend.ratios(settings, "std", axes, 1e-6, 1e6):
+        for top, bottom in ratios(settings, "std", axes, 1e-6, 1e6):
             gains += ((bottom, top), (16 * bottom * bottom, 3 * window * size * top * top))
-        self._plan = _frontend.plan(tensor, gains)
+        self._plan = plan(tensor, gains)
         self._values = zeros("i", size + 2)
         self._results = zeros("i", 8)  # The RMS, peak, kurtosis and mean, each a value and an exponent
         self._sums = zeros("i", 2 * self._bands)
         swap = choice("byteorder", byteorder, ("little", "big")) == "big"
         # The ring has room for a hop more, so that a window stays whole until the next one is.
         self._stream = Stream((window + hop) * axes, window * axes, hop * axes, swap=swap)
-        self._ready = False
-        _frontend.hold(tensor)
+        self._ready = self._filling = False
+        hold(tensor)
 
-    def _prepare_bands(self, settings: "dict[str, Any]") -> int:
+    @property
+    def tensor(self) -> Tensor:
+        """What fill() writes. It may be exchanged for another that is just like it."""
+        return self._tensor
+
+    @tensor.setter
+    def tensor(self, other: Tensor) -> None:
+        forms = [isinstance(t, Tensor) and (t.shape, t.dtype, t.scale, t.zero_point) for t in (self._tensor, other)]
+        if forms[0] != forms[1]:
+            raise ValueError("expected a Tensor with the shape, dtype, scale and zero point %s" % (forms[0],))
+        hold(other)
+        self._tensor = other
+
+    def _prepare_bands(self, settings: "Settings") -> int:
         """Makes the tables for the band energies, and returns the size of the FFT."""
         self._fft = _use("_kernels.fft")
         size = 4
@@ -82,8 +95,8 @@ class Frontend:
         last = size // 2
         bands = settings["bands"]
         if isinstance(bands, list):
-            top, bottom = _frontend.ratio("rate", settings["rate"], 0.001, 1e6)
-            hertz = _frontend.ratios(settings, "bands", len(bands), 0, 1e6)
+            top, bottom = ratio("rate", settings["rate"], 0.001, 1e6)
+            hertz = ratios(settings, "bands", len(bands), 0, 1e6)
             if any(2 * edge * bottom > top * unit for edge, unit in hertz):
                 raise ValueError("bands is %s: expected edges up to half the rate of %s Hz" % (bands, settings["rate"]))
             edges = [-(-edge * bottom * size // (unit * top)) for edge, unit in hertz]
@@ -97,7 +110,7 @@ class Frontend:
             raise ValueError(
                 "bands is %s: expected rising edges, with at least rate / %d Hz between them" % (bands, size)
             )
-        self._table: Any = array("H")
+        self._table = array("H")
         for band in range(self._bands):
             bins = range(edges[band], edges[band + 1])
             # Every bin but the last stands for its mirror image too.
@@ -110,7 +123,7 @@ class Frontend:
         self._stream.reset()
         self._ready = False
 
-    def feed(self, chunk: "Any", nbytes: "int | None" = None) -> int:
+    def feed(self, chunk: "Buffer", nbytes: "int | None" = None) -> int:
         """Take a buffer of readings, or its first `nbytes` bytes. Returns the number of windows that they completed."""
         end = self._stream.size(chunk, nbytes)
         at = windows = 0
@@ -123,8 +136,23 @@ class Frontend:
 
     def fill(self) -> Tensor:
         """Write the latest whole window, or its features, into the input. Returns that."""
-        if not self._ready:
-            raise ValueError("no window is complete: feed() %d readings first" % self._window)
+        if self._filling:
+            raise interrupted()
+        self._filling = True
+        try:
+            for _ in range(TRIES):
+                signals = self._stream.signals
+                if not self._ready:
+                    raise ValueError("no window is complete: feed() %d readings first" % self._window)
+                self._fill()
+                # The window has stayed whole, unless a callback has completed the next one.
+                if not self._stream.since(signals):
+                    return self._tensor
+        finally:
+            self._filling = False
+        raise interrupted()
+
+    def _fill(self) -> None:
         values, window = self._values, self._window
         at = 0
         for axis in range(self._axes):
@@ -134,14 +162,13 @@ class Frontend:
             if self._features:
                 at = self._describe(axis, mean, at)
             else:
-                data = self.tensor.data
+                data = self._tensor.data
                 store(data, self._plan, values, 0, window, -12, 1 + 2 * axis, axis * self._axis_step, self._row_step)
-        return self.tensor
 
     def _describe(self, axis: int, mean: int, at: int) -> int:
         """Writes one axis's features from `at` on, and returns where they end."""
         values, results, sums = self._values, self._results, self._sums
-        data = self.tensor.data
+        data = self._tensor.data
         moments.measure(results, values, self._window)
         results[6] = mean - self._means[axis]
         if self._bands:

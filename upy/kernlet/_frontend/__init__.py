@@ -10,14 +10,19 @@ from kernlet._tensor import Tensor
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from collections.abc import Iterable, Sequence
+    from typing import Any, TypeVar
+
+    from kernlet._types import Ratio, Setting, Settings
+
+    T = TypeVar("T")
 
 # dtype: bytes (4 for a float), lowest and highest element
 _ELEMENTS = {"int8": (1, -128, 127), "uint8": (1, 0, 255), "int16": (2, -32768, 32767), "float32": (4, 0, 0)}
 _FOR_LOGS = ("units", "per_g", "columns")  # They tell the host how to read a motion log.
 
 
-def _defaults(kind: str) -> "dict[str, Any]":
+def _defaults(kind: str) -> "Settings":
     if kind == "image":
         return dict(mean=None, std=None, fit="crop", filter="bilinear", size=None)
     if kind == "motion":
@@ -33,7 +38,7 @@ def _defaults(kind: str) -> "dict[str, Any]":
             rate=None,
             transposed=None,
         )
-    settings: dict[str, Any] = dict(rate=16000, window=480, hop=320, bands=40, frames=None, transposed=None)
+    settings: Settings = dict(rate=16000, window=480, hop=320, bands=40, frames=None, transposed=None)
     if kind != "micro_speech":
         settings.update(fft=None, low=20, high=None, power=1, floor=1e-6, normalize=False, mean=0, std=1)
     if kind in ("mfcc", "mlperf_kws"):
@@ -43,7 +48,7 @@ def _defaults(kind: str) -> "dict[str, Any]":
     return settings
 
 
-def complete(given: "dict[str, Any]", kinds: "tuple[str, ...]") -> "dict[str, Any]":
+def complete(given: "Settings", kinds: "tuple[str, ...]") -> "Settings":
     """The given settings with the defaults of their kind."""
     kind = given.get("kind")
     if kind not in kinds:
@@ -56,7 +61,7 @@ def complete(given: "dict[str, Any]", kinds: "tuple[str, ...]") -> "dict[str, An
     return settings
 
 
-def settle(target: "Any", given: "dict[str, Any]", kinds: "tuple[str, ...]") -> "tuple[Any, dict[str, Any]]":
+def settle(target: "Any", given: "Settings", kinds: "tuple[str, ...]") -> "tuple[Any, Settings]":
     """The tensor to fill and the complete settings, for a Model, a Tensor or None. A model's own settings bind."""
     stored = getattr(target, "frontend", None)
     if hasattr(target, "inputs"):
@@ -90,25 +95,25 @@ def hold(target: Tensor) -> memoryview:
     return data
 
 
-def _rounded(value: "Any") -> "Any":
+def _rounded(value: "Setting") -> "Setting":
     if isinstance(value, list):
         return [_rounded(item) for item in value]
     return "%.4e" % value if isinstance(value, (int, float)) else value
 
 
-def whole(name: str, value: "Any", low: int, high: int) -> int:
+def whole(name: str, value: "Setting", low: int, high: int) -> int:
     if type(value) is not int or not low <= value <= high:
         raise ValueError("%s is %r: expected a whole number from %d to %d" % (name, value, low, high))
     return value
 
 
-def choice(name: str, value: "Any", choices: "Any") -> "Any":
+def choice(name: str, value: "T", choices: "Sequence[T]") -> "T":
     if value not in choices:
         raise ValueError("%s is %r: expected %s" % (name, value, " or ".join(repr(each) for each in choices)))
     return value
 
 
-def ratio(name: str, value: "Any", low: float, high: float) -> "tuple[int, int]":
+def ratio(name: str, value: "Setting", low: float, high: float) -> "Ratio":
     """A number's first five digits as a fraction. That many come through float32 and JSON unchanged."""
     if isinstance(value, bool) or not isinstance(value, (int, float)) or not low <= value <= high:
         raise ValueError("%s is %r: expected a number from %g to %g" % (name, value, low, high))
@@ -117,7 +122,7 @@ def ratio(name: str, value: "Any", low: float, high: float) -> "tuple[int, int]"
     return int(digits.replace(".", "")) * 10 ** max(-places, 0), 10 ** max(places, 0)
 
 
-def ratios(settings: "dict[str, Any]", name: str, count: int, low: float, high: float) -> "list[tuple[int, int]]":
+def ratios(settings: "Settings", name: str, count: int, low: float, high: float) -> "list[Ratio]":
     """A setting that is one number or a list of `count`. It is left rounded, as it should be stored."""
     given = settings[name]
     listed = isinstance(given, list)
@@ -129,16 +134,16 @@ def ratios(settings: "dict[str, Any]", name: str, count: int, low: float, high: 
     return values if listed else values * count
 
 
-def fixed(value: "tuple[int, int]", bits: int) -> int:
+def fixed(value: "Ratio", bits: int) -> int:
     """A fraction, rounded to `bits` binary places."""
     return ((value[0] << bits + 1) + value[1]) // (2 * value[1])
 
 
-def zeros(code: str, count: int) -> "Any":
+def zeros(code: str, count: int) -> "array[int]":
     return array(code, bytearray(count * struct.calcsize(code)))
 
 
-def steps(target: "Any", settings: "dict[str, Any]", rows: int, columns: int) -> "tuple[int, int]":
+def steps(target: Tensor, settings: "Settings", rows: int, columns: int) -> "tuple[int, int]":
     """How far apart rows and columns lie in `target`, whose shape says whether it is transposed."""
     shape = [extent for extent in target.shape if extent != 1]
     transposed = choice("transposed", settings["transposed"], (None, False, True))
@@ -157,7 +162,7 @@ def steps(target: "Any", settings: "dict[str, Any]", rows: int, columns: int) ->
     return (1, rows) if transposed else (columns, 1)
 
 
-def plan(target: "Any", gains: "Any") -> "Any":
+def plan(target: Tensor, gains: "Iterable[Ratio]") -> "array[int]":
     """What the kernel `store` needs to write values into `target`, each multiplied by one of the fractions `gains`."""
     size, low, high = _ELEMENTS[target.dtype]
     if not isinstance(target.scale, (int, float)):

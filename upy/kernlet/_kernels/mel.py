@@ -66,3 +66,48 @@ def dct(values: ptr32, cosines: ptr16, bands: int, count: int, mean: int):
             if angle >= period:
                 angle -= period
         values[bands + k] = total - mean
+
+
+@micropython.viper
+def triangles(table: ptr16, places: ptr32, bins: int, bands: int) -> int:
+    """The table for fft.band_sums, from each bin's place in 2^15ths of the spacing. Returns its length.
+
+    The end of the last band's bins is left in places[0].
+    """
+    wide = int(WIDE)
+    first = 1  # Bin 0 is in no band.
+    at = 0
+    for band in range(bands):
+        centre = band + 1 << 15
+        while first < bins and places[first] << wide >> wide <= centre - 32768:
+            first += 1
+        end = first
+        while end < bins and places[end] < centre + 32768:
+            apart = places[end] - centre
+            table[at + 2 + end - first] = 32768 + apart if apart < 0 else 32768 - apart
+            end += 1
+        table[at + 0] = first
+        table[at + 1] = end - first
+        at += 2 + end - first
+        places[0] = end
+    return at
+
+
+@micropython.viper
+def locate(places: ptr32, bins: int, offset: int, step: int, start: int, span: int, parts: int):
+    """places[k] = (log2(offset + k * step) - start) * parts / span, in 2^15ths. Logarithms are in 2^24ths here."""
+    for k in range(bins):
+        x = int(log2(offset + k * step, 24)) - start
+        place = 0 if x < 0 else parts << 15
+        if 0 <= x and x < span:
+            # x * (parts << 16) // span, a bit of the second factor at a time
+            place = 0
+            rest = 0
+            for bit in range(23, -1, -1):
+                place <<= 1
+                rest = 2 * rest + x * (parts << 16 >> bit & 1)
+                while rest >= span:
+                    rest -= span
+                    place += 1
+            place = place + 1 >> 1
+        places[k + 0] = place

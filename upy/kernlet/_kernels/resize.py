@@ -26,6 +26,8 @@ _TAPS_DOWN = const(12)
 _SIZE = const(13)  # Bytes in an element
 _PIXEL_STEP = const(14)
 _CHANNEL_STEP = const(15)
+_ROW_STEP = const(16)
+_STOP = const(17)  # The first output row that must wait
 
 _GREY = const(0)
 _RGB565_BE = const(2)
@@ -121,7 +123,7 @@ def _write(words: object, out: object, pixels: object, levels: object):
     step = state[_PIXEL_STEP]
     width = state[_WIDTH]
     for channel in range(state[_CHANNELS]):
-        at = state[_OUT_ROW] * width * step + channel * state[_CHANNEL_STEP]
+        at = state[_OUT_ROW] * state[_ROW_STEP] + channel * state[_CHANNEL_STEP]
         i = channel if planes == 3 else 0
         for _ in range(width):
             level = channel << 8 | line[i]
@@ -151,15 +153,22 @@ def resize(
     state = ptr32(words)
     last_rows = ptr16(down)
     taps = state[_TAPS_DOWN]
-    for index in range(rows):
+    index = 0
+    while True:
         row = state[_ROW] << wide >> wide
-        state[_ROW] = row + 1
-        if row < 0 or state[_OUT_ROW] == state[_HEIGHT]:
-            continue
-        _unpack(words, line, chunk, index * state[_PITCH] + state[_LEFT])
-        _across(words, ring, line, across)
-        state[int(_SLOT) + 0] = state[_SLOT] + 1 if state[_SLOT] + 1 < taps else 0
-        while state[_OUT_ROW] < state[_HEIGHT] and last_rows[state[_OUT_ROW] * (taps + 1)] == row:
+        out_row = state[_OUT_ROW]
+        if out_row < state[_HEIGHT] and last_rows[out_row * (taps + 1)] < row:
+            if out_row == state[_STOP]:
+                return
             _down(words, line, ring, down)
             _write(words, out, line, levels)
-            state[int(_OUT_ROW) + 0] += 1
+            state[int(_OUT_ROW) + 0] = out_row + 1
+        elif index == rows:
+            return
+        else:
+            if row >= 0 and out_row < state[_HEIGHT]:
+                _unpack(words, line, chunk, index * state[_PITCH] + state[_LEFT])
+                _across(words, ring, line, across)
+                state[int(_SLOT) + 0] = state[_SLOT] + 1 if state[_SLOT] + 1 < taps else 0
+            state[_ROW] = row + 1
+            index += 1

@@ -73,3 +73,9 @@ def gather(values: ptr32, ring: ptr16, size: int, at: int, stride: int, count: i
         if at >= size:
             at -= size
     return highest
+
+
+@micropython.viper
+def clear(ring: ptr16, size: int, value: int):
+    for i in range(size):
+        ring[i] = value

@@ -52,7 +52,8 @@ def measured(values: "Values") -> "tuple[Values, Shape]":
     """The values in a form that pieces() takes, and their shape."""
     if hasattr(values, "tolist") and not isinstance(values, Tensor):
         values = values.tolist()
-    shape, first = [], values
+    shape: list[int] = []
+    first = values
     while not isinstance(first, Tensor):
         if not hasattr(first, "__len__") and not isinstance(
             first, (list, tuple, range, array, bytes, bytearray, memoryview)

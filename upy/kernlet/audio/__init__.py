@@ -1,29 +1,36 @@
 """From a microphone's samples to a model's input."""
 
-from kernlet import _frontend, _use
-from kernlet._frontend import whole, zeros
+from kernlet import _use
+from kernlet._frontend import choice, fixed, hold, ratio, settle, steps, whole, zeros
 from kernlet._frontend.buffers import Chunks
-from kernlet._frontend.stream import Stream
+from kernlet._frontend.stream import TRIES, Stream, interrupted
 from kernlet._kernels import moments, ring
 from kernlet._kernels.store import store
-from kernlet._tensor import Tensor
+from kernlet._tensor import Tensor, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from kernlet._types import Buffer, Setting, Settings, Target
     from kernlet.audio._detector import Detector
     from kernlet.audio._fft import FFT
+    from kernlet.audio._mel import Mel
+    from kernlet.audio._micro_speech import MicroSpeech
+
+    Preset = str | Settings | None
+    Settled = tuple[Any, Settings, Mel | MicroSpeech]
 
 __all__ = ["FFT", "Detector", "Frontend", "features"]
 
 _PRESETS = ("micro_speech", "mlperf_kws", "log_mel", "mfcc")
+_listed = False
 
 
-def _settle(target: "Any", preset: "Any", given: "dict[str, Any]") -> "tuple[Any, dict[str, Any], Any]":
+def _settle(target: "Target | None", preset: "Preset", given: "Settings") -> "Settled":
     """The tensor to fill, the complete settings, and what turns frames into features."""
     given = dict(preset if isinstance(preset, dict) else {"kind": preset}, **given)
-    tensor, settings = _frontend.settle(target, given, _PRESETS)
+    tensor, settings = settle(target, given, _PRESETS)
     whole("rate", settings["rate"], 1000, 192000)
     whole("window", settings["window"], 16, 4096)
     whole("hop", settings["hop"], 1, 65536)
@@ -37,28 +44,28 @@ class Frontend:
 
     def __init__(
         self,
-        target: "Any",
-        preset: "Any" = None,
+        target: "Target",
+        preset: "Preset" = None,
         *,
         bits: int = 16,
         gain: float = 1,
         remove_dc: bool = False,
-        **settings: "Any",
+        **settings: "Setting",
     ) -> None:
         if target is None:
             raise TypeError("expected a model or a Tensor to fill, got None")
         self._start(_settle(target, preset, settings), bits, gain, remove_dc)
-        _frontend.hold(self._tensor)
+        hold(self._tensor)
 
-    def _start(self, settled: "Any", bits: int = 16, gain: float = 1, remove_dc: bool = False) -> None:
+    def _start(self, settled: "Settled", bits: int = 16, gain: float = 1, remove_dc: bool = False) -> None:
         tensor, settings, recipe = settled
-        width = _frontend.choice("bits", bits, (16, 32)) // 8
-        gain = _frontend.fixed(_frontend.ratio("gain", gain, 0.01, 127), 8)
+        width = choice("bits", bits, (16, 32)) // 8
+        gain = fixed(ratio("gain", gain, 0.01, 127), 8)
         if settings["frames"] is None:
             settings["frames"] = max(1, tensor.size // recipe.columns)
         self._frames = whole("frames", settings["frames"], 1, 1 << 22)
-        self._row_step, self._column_step = _frontend.steps(tensor, settings, self._frames, recipe.columns)
-        self.settings: dict[str, Any] = settings
+        self._row_step, self._column_step = steps(tensor, settings, self._frames, recipe.columns)
+        self.settings: Settings = settings
         self._tensor, self._data = tensor, tensor.data
         self._plan = recipe.plan(tensor)
         self._recipe = recipe
@@ -66,19 +73,21 @@ class Frontend:
         self._stream = Stream(self._window, self._window, settings["hop"], width, gain, remove_dc)
         self._rows = zeros("h", self._frames * recipe.bands)
         self._peaks = zeros("h", self._frames)
+        self._row = zeros("i", 2 * recipe.bands)  # fill()'s own scratch
+        # Whether the recipe's scratch is in use. Scheduled callbacks run only at branches, and there is none in
+        # that time, so only a hard interrupt or another thread can find it so.
+        self._busy = False
         self.reset()
 
     def reset(self) -> None:
         """Forget all that was heard."""
         self._stream.reset()
         self._recipe.reset()
-        for index in range(len(self._rows)):
-            self._rows[index] = self._recipe.silence
-        for index in range(self._frames):
-            self._peaks[index] = 0
+        ring.clear(self._rows, len(self._rows), self._recipe.silence)
+        ring.clear(self._peaks, self._frames, 0)
         self._oldest = 0
 
-    def feed(self, chunk: "Any", nbytes: "int | None" = None) -> int:
+    def feed(self, chunk: "Buffer", nbytes: "int | None" = None) -> int:
         """Take a buffer of samples, or its first `nbytes` bytes. Returns the number of frames that they completed."""
         end = self._stream.size(chunk, nbytes)
         at = frames = 0
@@ -87,24 +96,42 @@ class Frontend:
             frames += self._stream.signalled
         return frames
 
-    def _push(self, chunk: "Any", at: int, end: int) -> int:
+    def _push(self, chunk: "Buffer", at: int, end: int) -> int:
+        if self._busy:
+            raise interrupted()
         at = self._stream.push(chunk, at, end)
         if self._stream.signalled:
             recipe, row = self._recipe, self._oldest
-            self._peaks[row] = self._stream.gather(recipe.values, self._window)
-            recipe.analyse(self._rows, row * recipe.bands)
-            self._oldest = (row + 1) % self._frames
+            self._busy = True
+            try:
+                self._peaks[row] = self._stream.gather(recipe.values, self._window)
+                recipe.analyse(self._rows, row * recipe.bands)
+                self._oldest = (row + 1) % self._frames
+            finally:
+                self._busy = False
         return at
 
     def fill(self) -> None:
         """Write the latest frames' features into the input, oldest first."""
-        recipe, rows = self._recipe, self._rows
-        values, bands, columns = recipe.values, recipe.bands, recipe.columns
+        for _ in range(TRIES):
+            if not self._busy and self._fill():
+                self._stream.spoil()  # for a fill() that this one has interrupted
+                return
+        raise interrupted()
+
+    def _fill(self) -> bool:
+        """Whether it stayed ahead of any callback's feed(), which overwrites the rows in the same order."""
+        recipe, rows, stream = self._recipe, self._rows, self._stream
+        values, bands, columns = self._row, recipe.bands, recipe.columns
+        signals, oldest = stream.signals, self._oldest
         recipe.begin(self._peaks)
         for index in range(self._frames):
-            ring.gather(values, rows, len(rows), (self._oldest + index) % self._frames * bands, 1, bands)
-            first = recipe.finish()
+            ring.gather(values, rows, len(rows), (oldest + index) % self._frames * bands, 1, bands)
+            first = recipe.finish(values)
             store(self._data, self._plan, values, first, columns, 0, 0, index * self._row_step, self._column_step)
+            if stream.since(signals) > index:
+                return False
+        return True
 
     @property
     def rms(self) -> int:
@@ -117,14 +144,20 @@ class Frontend:
         return self._level(2)
 
     def _level(self, index: int) -> int:
+        if self._busy:
+            raise interrupted()
         values = self._recipe.values
-        self._stream.gather(values, self._window)
-        moments.measure(values, values, self._window)
-        exponent = values[index + 1]
-        return int(values[index] << exponent if exponent >= 0 else (values[index] >> -1 - exponent) + 1 >> 1)
+        self._busy = True
+        try:
+            self._stream.gather(values, self._window)
+            moments.measure(values, values, self._window)
+            value, exponent = values[index], values[index + 1]
+        finally:
+            self._busy = False
+        return value << exponent if exponent >= 0 else (value >> -1 - exponent) + 1 >> 1
 
 
-def _result(samples: int, preset: "Any", model: "Any", given: "dict[str, Any]") -> "tuple[Tensor, dict[str, Any], Any]":
+def _result(samples: int, preset: "Preset", model: "Target | None", given: "Settings") -> "Settled":
     """As _settle(), with a new Tensor for the features of a clip."""
     like, settings, recipe = _settle(model, preset, given)
     window, hop = settings["window"], settings["hop"]
@@ -139,7 +172,7 @@ def _result(samples: int, preset: "Any", model: "Any", given: "dict[str, Any]") 
             "the clip has %d samples, and %d frames hold at most %d" % (samples, frames, window + hop * frames - 1)
         )
     if like is not None:
-        return Tensor(like.shape, like.dtype, None, like.layout, like.scale, like.zero_point), settings, recipe
+        return wrap(like.shape, like.dtype, None, like.layout, like.scale, like.zero_point), settings, recipe
     settings["transposed"] = bool(settings["transposed"])
     return (
         recipe.tensor((recipe.columns, frames) if settings["transposed"] else (frames, recipe.columns)),
@@ -148,11 +181,11 @@ def _result(samples: int, preset: "Any", model: "Any", given: "dict[str, Any]") 
     )
 
 
-def features(pcm: "Any", preset: "Any" = None, model: "Any" = None, **settings: "Any") -> Tensor:
+def features(pcm: "Buffer", preset: "Preset" = None, model: "Target | None" = None, **settings: "Setting") -> Tensor:
     """The features of a whole buffer of 16-bit samples: [frames, features], or as the input of `model` would be."""
     size = Chunks(2).size(pcm)
     if size > 2 * len(pcm):  # A numpy array with a second axis
-        raise ValueError("the buffer's shape is %s: expected one channel" % (pcm.shape,))
+        raise ValueError("the buffer's shape is %s: expected one channel" % (memoryview(pcm).shape,))  # type: ignore[attr-defined]
     if size % 2:
         raise ValueError("the buffer has %d bytes: expected whole 16-bit samples" % size)
     result, settings, recipe = _result(size // 2, preset, model, settings)
@@ -168,6 +201,16 @@ def features(pcm: "Any", preset: "Any" = None, model: "Any" = None, **settings: 
 
 
 def __getattr__(name: str) -> object:
+    # For dir() and Tab, MicroPython asks for every string that it knows, a newline among the first.
+    global _listed
+    _listed = _listed or name == "\n"
     if name not in ("Detector", "FFT"):
         raise AttributeError("module 'kernlet.audio' has no attribute '%s'" % name)
-    return getattr(_use("audio._fft") if name == "FFT" else _use("audio._detector"), name)
+    if _listed:  # It may only be being listed, so its module waits for a call.
+        return lambda *arguments, **options: _load(name)(*arguments, **options)
+    return _load(name)
+
+
+def _load(name: str) -> "Any":
+    loaded = globals()[name] = _use("audio._fft").FFT if name == "FFT" else _use("audio._detector").Detector
+    return loaded

@@ -1,7 +1,11 @@
 """float32 mathematics on Tensors: see docs/f32.md. Each group of functions loads when one of them is first used."""
 
+from kernlet import _use
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from kernlet.f32._elementwise import *  # noqa: F403
     from kernlet.f32._fills import *  # noqa: F403
     from kernlet.f32._losses import *  # noqa: F403
@@ -37,14 +41,34 @@ _GROUPS = {
 }  # fmt: skip
 
 
+# dir() and Tab find only the names that MicroPython has interned, and asking for one does that.
+for _names in _GROUPS.values():
+    for _name in _names:
+        hasattr(_name, _name)
+_listed = False
+
+
 def __getattr__(name: str) -> object:
+    # For dir() and Tab, MicroPython asks for every string that it knows, a newline among the first.
+    global _listed
+    _listed = _listed or name == "\n"
     for group, names in _GROUPS.items():
         if name in names:
-            function = globals()[name] = getattr(__import__("kernlet.f32." + group, None, None, ("",)), name)
-            return function
+            if _listed:  # It may only be being listed, so its group waits for a call.
+                return _later(group, name)
+            return _load(group, name)
     if name == "__all__":
         return __dir__()
     raise AttributeError("module 'kernlet.f32' has no attribute '%s'" % name)
+
+
+def _load(group: str, name: str) -> "Callable[..., object]":
+    function = globals()[name] = getattr(_use("f32." + group), name)
+    return function
+
+
+def _later(group: str, name: str) -> "Callable[..., object]":
+    return lambda *arguments, **options: _load(group, name)(*arguments, **options)
 
 
 def __dir__() -> "list[str]":

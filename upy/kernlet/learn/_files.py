@@ -2,7 +2,8 @@
 
 import struct
 
-from kernlet import _format, _saving
+import kernlet._saving as _saving
+from kernlet._format import chunks as read_chunks
 from kernlet._operators.float32 import bits
 from kernlet.learn import AnomalyDetector, Classifier
 from kernlet.learn._space import check_range
@@ -32,7 +33,7 @@ def save(learner: "Any", path: str) -> None:
 
 def load(file: "BinaryIO", model: "Model | None") -> "Classifier | AnomalyDetector":
     learner: Any = None
-    for tag, fields, _, size in _format.chunks(file):
+    for tag, fields, _, size in read_chunks(file):
         if not learner:
             if tag != b"LERN":
                 break

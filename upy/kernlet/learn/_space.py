@@ -2,7 +2,8 @@
 
 from array import array
 
-from kernlet import _kernels, _use
+from kernlet import _use
+from kernlet._kernels import work_size
 from kernlet._operators import float32
 
 TYPE_CHECKING = False
@@ -52,7 +53,7 @@ class Space:
         count = len(variances)
         self._weights = array("f", (1 / (count * (v + shrink * median if v > _TINY else median)) for v in variances))
         self._step, self._formula = float32.formula("x y - dup *", count), _use("_kernels.formula_f32")
-        self._work = bytearray(_kernels.work_size(self._formula, self._step.params))
+        self._work = bytearray(work_size(self._formula, self._step.params))
         self._squares = bytearray(4 * count)
 
     def distance(self, x: bytearray, group: "Sequence[bytearray]", others: bool = False) -> "float | None":

@@ -3,7 +3,8 @@
 import struct
 from array import array
 
-from kernlet import _kernels, _use
+from kernlet import _use
+from kernlet._kernels import work_size
 from kernlet._operators import float32
 from kernlet._tensor import Tensor, tensor
 from kernlet.nn._nodes import part, product, show
@@ -59,7 +60,7 @@ class Samples:
             self._staged = bytearray(self._row)
             self._step = float32.dequantize(product(shape), values.dtype, values.scale, values.zero_point)
             self._kernel = _use("_kernels.dequantize")
-            self._work = bytearray(_kernels.work_size(self._kernel, self._step.params))
+            self._work = bytearray(work_size(self._kernel, self._step.params))
 
     def check_finite(self) -> None:
         if self.tensor.dtype == "float32":

@@ -2,7 +2,8 @@
 
 from micropython import const
 
-from kernlet import _format, _saving
+import kernlet._saving as _saving
+from kernlet._format import chunks as read_chunks
 from kernlet.nn import Network, _weights
 from kernlet.nn._passes import Plan
 from kernlet.nn._schedule import Buffer
@@ -90,7 +91,7 @@ def load(path: str, seed: int) -> Network:
 def _read(file: "BinaryIO", seed: int) -> Network:
     records: dict[str, list[tuple[int, int]]] = {}
     net = labels = None
-    for tag, fields, position, size in _format.chunks(file):
+    for tag, fields, position, size in read_chunks(file):
         if tag == b"PLAN":
             labels = fields.get("labels")
         elif tag == b"STEP" and size and fields["op"].endswith("_f32") and "packing" not in fields:

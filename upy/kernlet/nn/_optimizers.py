@@ -2,7 +2,8 @@
 
 from micropython import const
 
-from kernlet import _kernels, _use
+from kernlet import _use
+from kernlet._kernels import work_size
 from kernlet._operators import float32
 
 TYPE_CHECKING = False
@@ -52,7 +53,7 @@ class Optimizer:
         kernel = _use("_kernels.formula_f32")
         if text not in self._params:
             self._params[text] = float32.formula(text, 1, *constants).params
-            self._work = bytearray(max(len(self._work), _kernels.work_size(kernel, self._params[text])))
+            self._work = bytearray(max(len(self._work), work_size(kernel, self._params[text])))
         params, work = self._params[text], self._work
         for index, value in enumerate(constants):
             params[1 + index] = float32.bits(value)

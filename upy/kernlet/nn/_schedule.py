@@ -1,6 +1,7 @@
 """A list of kernel calls on float32 buffers, and the one arena that those buffers share."""
 
-from kernlet import _kernels, _use
+from kernlet import _use
+from kernlet._kernels import work_size
 from kernlet._operators import Step, broadcast, float32
 from kernlet.nn._nodes import part, product
 
@@ -85,7 +86,7 @@ class Schedule:
             live = [buffer for buffer in live if last[buffer] > index]
             self.call_count += buffers[0].shape[0] if operator in _ONE_IMAGE else 1
             if operator:
-                self.work = max(self.work, _kernels.work_size(_use("_kernels." + operator), step.params))
+                self.work = max(self.work, work_size(_use("_kernels." + operator), step.params))
 
     def _place(self, buffer: Buffer, live: "list[Buffer]") -> None:
         offset = index = 0
