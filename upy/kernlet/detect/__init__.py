@@ -34,14 +34,14 @@ def centroids(output: "Values", threshold: float = 0.5) -> "list[tuple[int, floa
     if classes < 2 or cells > 65536:
         raise ValueError("got shape %s, not up to 254 x 254 cells of a background and other classes" % (shape,))
     work, found = bytearray(4 * cells), bytearray(16 * (height + 1 >> 1) * (width + 1 >> 1))
-    form = "3if" if output.dtype == "float32" else "4i"
+    floats = output.dtype == "float32"
     scale, zero_point = output.scale, output.zero_point
     across, down = 2 * width, 2 * height
-    ceiling = 1.5 if output.dtype == "float32" else int(1.5 / scale) + 1 + zero_point
+    ceiling = 1.5 if floats else int(1.5 / scale) + 1 + zero_point
     results = []
     for kind in range(1, classes):
         if count := groups(found, output.data, plan, work, height, width, kind):
-            words = iter(struct.unpack_from(form * count, found))
+            words = iter(struct.unpack_from("3if" * count if floats else "%di" % (4 * count), found))
             for count, x, y, score in zip(words, words, words, words):  # noqa: B905
                 if not score < ceiling:
                     raise _no_probability((score - zero_point) * scale)
