@@ -7,12 +7,16 @@ of functions by the same three loads as every viper function that mpy-cross writ
 from collections.abc import Callable
 
 from kernlet_native.compiler.builder import Function, Value
+from kernlet_native.compiler.ir import Label
 from kernlet_native.compiler.target import Target
 
 # py/emitnative.c, py/nativeglue.h and py/runtime0.h
 _CONTEXT, _OBJECTS = 4, 12
-_NONE, _FROM_OBJECT, _TO_OBJECT, _CHECK_ARGUMENTS = 0, 3, 4, 44
+_NONE, _FROM_OBJECT, _TO_OBJECT, _CALL, _CHECK_ARGUMENTS = 0, 3, 4, 27, 44
 _TYPE_CODES = {"bool": 1, "int": 2, "uint": 3, "ptr": 4}
+
+_KERNEL_ARGUMENTS = 10
+_RAW = 255  # given as the number of arguments, it says that they are plain words and not objects
 
 # py/bc0.h and py/persistentcode.h
 _MAKE_FUNCTION, _STORE_NAME, _LOAD_NONE, _RETURN = 0x32, 0x16, 0x51, 0x63
@@ -20,18 +24,27 @@ _BYTECODE, _VIPER, _HAS_CHILDREN = 0, 2, 4
 _FUNCTION_TABLE = 0
 
 
-def viper_function(target: Target, count: int, result: str | None, body: Callable[..., Value | int]) -> Function:
-    """Wrap body(f, *arguments) in the convention (self, n_args, n_kw, args). A buffer arrives as its address."""
+def viper_function(
+    target: Target, count: int, result: str | None, body: Callable[..., Value | int], calls: bool = False
+) -> Function:
+    """Wrap body(f, *arguments) in the convention (self, n_args, n_kw, args). A buffer arrives as its address.
+
+    A body that `calls` kernels gets one more argument, first: a function of a kernel's object and its words' address.
+    """
     f = Function(target)
     entry = [f.variable(pin=register) for register in target.arguments]
     f.emit("enter", entry)
     this, given, keywords, objects = (f.variable(register) for register in entry)
     table = f.load("i32", f.load("i32", f.load("i32", this, _CONTEXT), _OBJECTS))
+    f.frame_words, slot, end, unpacked = count, f.compute("frame"), objects + 4 * count, Label()
+    if count == _KERNEL_ARGUMENTS:
+        with f.when(given.equals(_RAW)):
+            with f.do_while(lambda: objects.differs(end)):
+                f.put(slot, *f.take(objects, 2))
+            f.jump(unpacked)
     with f.when((given - count | keywords).differs(0)):
         _call(f, table, _CHECK_ARGUMENTS, given, keywords, count << 17 | count << 1)
-    f.frame_words = count
     if count:
-        slot, end = f.compute("frame"), objects + 4 * count
         with f.do_while(lambda: objects.differs(end)):
             (value,) = f.take(objects)
             f.either(
@@ -40,11 +53,13 @@ def viper_function(target: Target, count: int, result: str | None, body: Callabl
                 lambda: value.set(value >> 1),  # a small int
             )
             f.put(slot, value)
+    f.place(unpacked)
     arguments = [f.compute("reload", detail=index) for index in range(count)]
     for index, argument in enumerate(arguments):
         argument.variable.home = index
     # Copies, since a body may change its arguments, and a home in the frame is for one value only.
-    returned = body(f, *(f.variable(argument) for argument in arguments))
+    call = [lambda kernel, words: _call(f, table, _CALL, kernel, _RAW, words)] * calls
+    returned = body(f, *call, *(f.variable(argument) for argument in arguments))
     answer = _call(f, table, _TO_OBJECT, returned, _TYPE_CODES[result]) if result else f.load("i32", table, 4 * _NONE)
     f.emit("leave", [], [f.variable(answer, pin=target.arguments[0])])
     return f

@@ -43,10 +43,9 @@ def check(file: "BinaryIO") -> int:
     return crc
 
 
-def chunks(file: "BinaryIO") -> "Iterator[tuple[bytes, Any, int, int]]":
+def chunks(file: "BinaryIO", position: int = HEADER_SIZE) -> "Iterator[tuple[bytes, Any, int, int]]":
     """Yield each chunk's tag, its fields, and the position and size of its data. The file is left at the data."""
     end = file.seek(0, 2)
-    position = HEADER_SIZE
     while position < end:
         file.seek(position)
         if position + _CHUNK_SIZE > end:

@@ -21,7 +21,7 @@ def command(models: tuple[Path, ...], board: str, folder: Path, kernels: str, mi
     with output.working():
         files = build.tree(boards.known()[board], models, kernels, modules.to_run(programs) if minimal else ())
     build.write_tree(files, folder)
-    flash = install.flash_bytes(map(len, files.values()))
+    flash = install.flash_bytes(files)
     if as_json:
         sizes = {name: len(content) for name, content in files.items()}
         report = {"board": board, "kernels": kernels, "folder": str(folder)}

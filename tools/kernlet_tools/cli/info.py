@@ -25,7 +25,7 @@ def command(model: Path, inputs: tuple[Path, ...], board: str | None, kernels: s
     if board:
         batches = read_samples(program, inputs).batches if inputs else []
         with output.working():
-            report["board"] = _on_board(program, report["file_bytes"], boards.known()[board], kernels, batches)
+            report["board"] = _on_board(program, model.read_bytes(), boards.known()[board], kernels, batches)
     if as_json:
         return output.as_json(report)
     output.table(
@@ -95,10 +95,10 @@ def _operator(layer: dict[str, Any]) -> str:
 
 
 def _on_board(
-    program: Program, file_bytes: int, board: boards.Board, kernels: str, batches: list[Any]
+    program: Program, content: bytes, board: boards.Board, kernels: str, batches: list[Any]
 ) -> dict[str, Any]:
-    ram, flash = estimate.ram(program, board, kernels), estimate.flash(file_bytes, board, kernels)
-    minimal = estimate.flash(file_bytes, board, kernels, modules.to_run([program]))
+    ram, flash = estimate.ram(program, board, kernels), estimate.flash(content, board, kernels)
+    minimal = estimate.flash(content, board, kernels, modules.to_run([program]))
     timed = estimate.timed_board(board)
     assert timed.emulator
     count = round(sum(estimate.counts(program, board, kernels, batches)))

@@ -7,7 +7,7 @@ from typing import Any
 import click
 from kernlet_sim import boards
 
-from kernlet_tools.device.build import KERNEL_SETS
+from kernlet_tools.device.compiling import KERNEL_SETS
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FILE_OR_FOLDER = click.Path(exists=True, path_type=Path)

@@ -9,6 +9,7 @@ from kernlet_sim.klm.program import Program
 
 from kernlet_tools import known_answer
 from kernlet_tools.device import build, estimate, firmware, modules, runner
+from kernlet_tools.device.compiling import Compiler
 from kernlet_tools.device.connection import BoardError, Connection, ConnectionLost, connect
 from kernlet_tools.device.install import Installer, Progress
 from kernlet_tools.errors import KernletError
@@ -36,7 +37,7 @@ def deploy(
     programs = {model.name: read_model(model) for model in models}
     with connect(port) as connection:
         found = firmware.inspect(connection)
-        board, machine_code = found.board, build.uses_machine_code(found.board, kernels)
+        board, machine_code = found.board, bool(Compiler(found.board, kernels).isa)
         for name, program in programs.items():
             estimate.require_ram(name, estimate.ram(program, board, kernels), found.free_heap)
         files = build.tree(board, models, kernels, modules.to_run(programs.values()) if minimal else ())

@@ -1,21 +1,22 @@
 """What a model will take on a board, without running it: RAM, flash and time."""
 
-import io
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from kernlet._loader import room_for_weights
-from kernlet._loader.needs import Needs, split
+from kernlet._loader.layout import SECOND_WORK, STREAM
+from kernlet._loader.memory import room as room_for_weights
 from kernlet_sim import boards
 from kernlet_sim.boards import Board
 from kernlet_sim.klm.program import Program, Step
 from kernlet_sim.oracle import Oracle
 
-from kernlet_tools.device import build, modules
+from kernlet_tools.device import build
+from kernlet_tools.device.compiling import Compiler
 from kernlet_tools.device.install import flash_bytes
+from kernlet_tools.device.plan import Plan
 from kernlet_tools.errors import KernletError
 
 _HEAP_PER_MPY_BYTE = 1.5  # loaded bytecode needs objects and names beside itself
@@ -28,16 +29,22 @@ ANY_OPERATOR = "any"  # for one without costs of its own: a weight for the conve
 
 @dataclass(frozen=True)
 class Ram:
-    """Bytes of heap, with kernlet's code if the board is known."""
+    """Bytes of heap, with kernlet's code and the stored front end if the board is known."""
 
     streamed: int
     resident: int
+    largest: int  # the largest buffer, when streamed
 
 
 def ram(program: Program, board: Board | None = None, kernels: str = "default") -> Ram:
-    needs = Needs(io.BytesIO(program.to_bytes()))
-    code = _code_bytes(program, board, kernels) if board else 0
-    return Ram(needs.total(False) + code, needs.total(True) + code)
+    compiler = Compiler(board or boards.known()["rpi_pico"], kernels)
+    plan = Plan(program.to_bytes(), compiler, program)
+    lean, roomy = plan.layout(True), plan.layout(False)
+    code = 10000 if board else 0
+    for layout in lean, roomy:
+        layout[0][STREAM : SECOND_WORK + 1] = 0, 0, 0
+    resident = sum(roomy[0]) + sum(size for _, size in roomy[1])
+    return Ram(sum(lean[0]) + code, resident + code, max(lean[0]))
 
 
 def require_ram(name: str, needed: Ram, free: int) -> None:
@@ -48,9 +55,9 @@ def require_ram(name: str, needed: Ram, free: int) -> None:
         )
 
 
-def flash(model_bytes: int, board: Board, kernels: str = "default", sources: Iterable[Path] = ()) -> int:
-    """Of the model and the package together."""
-    return flash_bytes([model_bytes, *map(len, build.tree(board, (), kernels, sources).values())])
+def flash(content: bytes, board: Board, kernels: str = "default", sources: Iterable[Path] = ()) -> int:
+    """Of a model's file, its plan and the package together."""
+    return flash_bytes(build.tree(board, (), kernels, sources) | build.with_plan("model", content, board, kernels))
 
 
 def timed_board(board: Board) -> Board:
@@ -101,8 +108,7 @@ def work(program: Program, step: Step, streamed_bytes: int, multiplied: float = 
 
 
 def _terms(program: Program, step: Step, multiplied: float) -> list[int]:
-    tile, band = split({"rows": step.rows, "cost": step.cost, "channels": step.channels, "record": step.record})
-    tiles, bands = -(-step.channels // tile) if tile else 1, -(-step.rows // band)
+    tiles, bands = -(-step.channels * step.record // 10240) or 1, 1
     out, named = program.tensors[step.out].size, step.named
     read = 0 if step.a is None else program.tensors[step.a].size
     window = named.get("kernel_height", 1) * named.get("kernel_width", 1)
@@ -121,15 +127,3 @@ def _terms(program: Program, step: Step, multiplied: float) -> list[int]:
         pixels * window * tiles,
         round(step.cost * multiplied),
     ]
-
-
-def _code_bytes(program: Program, board: Board, kernels: str) -> int:
-    """The ESP32s keep machine code outside the heap, but take it from the same RAM."""
-    names = modules.kernels_of(program)
-    inlined = build.uses_machine_code(board, kernels)
-    kernel_sources = set(map(modules.source, names)) if inlined else set(modules.with_imports(names))
-    total = 0.0
-    for source in kernel_sources.union(modules.with_imports(["_loader"])):
-        growth = 1 if source.parent.name == "_kernels" else _HEAP_PER_MPY_BYTE
-        total += _HEAP_PER_MODULE + growth * len(build.compile_source(source, board, kernels))
-    return round(total)

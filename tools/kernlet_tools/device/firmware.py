@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from kernlet_sim import boards
 
-from kernlet_tools.device.build import ARCHES
+from kernlet_tools.device.compiling import ARCHES
 from kernlet_tools.device.connection import Connection
 from kernlet_tools.errors import KernletError
 

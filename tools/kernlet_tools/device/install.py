@@ -10,9 +10,10 @@ import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import PurePosixPath
 
-from kernlet_tools.device import on_board
-from kernlet_tools.device.build import PACKAGE
+from kernlet_tools.device import archive, on_board
+from kernlet_tools.device.build import MODULE_FILES, PACKAGE
 from kernlet_tools.device.connection import BoardError, Connection, ConnectionLost, literal
 from kernlet_tools.errors import KernletError
 
@@ -22,8 +23,8 @@ _MARKER = b'raise ImportError("kernlet\'s install is incomplete: run `kernlet de
 _UNCHANGED = "What was installed is unchanged"
 _INCOMPLETE = "The install is incomplete"
 _REPLACED = "The new files are in place"
-_MODULE_FILES = (".py", ".mpy", ".pyc")  # copying the sources brings CPython's caches along
-_SPARE_BLOCKS = 12  # for new folders, the marker, and littlefs's copies on write
+_INLINE = 128  # bytes of a file that any firmware keeps in its folder
+SPARE_BLOCKS = 12  # for new folders, the marker, and littlefs's copies on write
 
 
 @dataclass(frozen=True)
@@ -32,10 +33,18 @@ class _Found:
     digest: bytes
 
 
-def flash_bytes(sizes: Iterable[int], block: int = 4096) -> int:
-    """Files take whole blocks, with about two of littlefs's pointers in each. Their folders take a block for four."""
-    blocks = [-(-size // (block - 8)) for size in sizes]
-    return (sum(blocks) + len(blocks) // 4) * block
+class NoRoom(KernletError):
+    """The board's flash is too full, and nothing was changed."""
+
+
+def flash_bytes(files: Mapping[str, bytes], block: int = 4096) -> int:
+    """On littlefs a folder takes two blocks. A small file lies in them, and others in blocks with a few pointers."""
+    folders = {folder for path in files for folder in PurePosixPath(path).parents[:-1]}
+    return (2 * len(folders) + sum(_blocks(len(content), block) for content in files.values())) * block
+
+
+def _blocks(size: int, block: int) -> int:
+    return -(-size // (block - 8)) if size > _INLINE else 0
 
 
 class Installer:
@@ -57,7 +66,7 @@ class Installer:
         self._check_names(name for name in tree if not name.startswith(PACKAGE))
         found = self._survey(self._package, self._staging, *(name for name in tree if not name.startswith(PACKAGE)))
         changed = {path: content for path, content in files.items() if found.get(path) != _describe(content)}
-        modules = (path for path in found if path.startswith(self._package + "/") and path.endswith(_MODULE_FILES))
+        modules = (path for path in found if path.startswith(self._package + "/") and path.endswith(MODULE_FILES))
         stale = [path for path in modules if path not in files]
         if found.get(self._marker) == _describe(_MARKER):
             self._state = _INCOMPLETE
@@ -77,21 +86,25 @@ class Installer:
         return list(changed)
 
     def modules(self) -> set[str]:
-        """Those that the board has, as source or compiled, by their names in a built tree."""
+        """Those that the board has, as source, compiled or in the archive, by their paths in an archive."""
         paths = self._board.evaluate(f"list(walk({literal(self._package)}))")
-        return {PACKAGE + re.sub(r"\.py$", ".mpy", path.removeprefix(self._package + "/")) for path in paths}
+        found = {re.sub(r"\.py$", ".mpy", path.removeprefix(self._package + "/")) for path in paths}
+        if archive.NAME in found:
+            found |= archive.paths(self._board.evaluate(f"start({literal(f'{self._package}/{archive.NAME}')})"))
+        return found
 
     @contextlib.contextmanager
-    def lend(self, name: str, content: bytes) -> Iterator[str]:
-        """Yield a path with this content: `name` if the board has it already, or else a copy that does not stay."""
-        if self._holds(name, content):
+    def lend(self, name: str, files: Mapping[str, bytes]) -> Iterator[str]:
+        """Yield the path of a model with its plan: `name` if the board has both, or else a copy that does not stay."""
+        if all(self._holds(path, content) for path, content in files.items()):
             yield name
             return
-        path = f"{self._staging}/lent.klm"  # if the board is cut off, the next install clears it
-        self._require_room(flash_bytes([len(content)], self._disk()[0]), 0)
-        self._copy({path: content})
-        yield path
-        self._board.run(f"import os\nos.remove({literal(path)})\nos.rmdir({literal(self._staging)})")
+        place = f"{self._staging}/lent.klm"  # if the board is cut off, the next install clears it
+        self._require_room(flash_bytes(files, self._disk()[0]), 0)
+        self._copy({place + path.removeprefix(name): content for path, content in files.items()})
+        yield place
+        self._board.run(on_board.script("installer"))
+        self._call("remove", self._staging)
 
     def _holds(self, path: str, content: bytes) -> bool:
         return self._survey(path).get(path) == _describe(content)
@@ -106,8 +119,8 @@ class Installer:
                 self._call("remove", path)
         block = self._disk()[0]
         old = [path for path in (*changed, *stale) if path in found and path != self._marker]
-        needed = flash_bytes(map(len, wanted.values()), block)
-        if not self._require_room(needed, flash_bytes((found[path].size for path in old), block)):
+        reclaimable = sum(_blocks(found[path].size, block) for path in old) * block
+        if not self._require_room(flash_bytes(wanted, block), reclaimable):
             self._mark()
             for path in old:
                 self._call("remove", path)
@@ -125,11 +138,11 @@ class Installer:
     def _require_room(self, needed: int, reclaimable: int) -> bool:
         """Whether the new files fit beside the old. Raises if they do not even fit in their place."""
         block, free = self._disk()
-        needed += _SPARE_BLOCKS * block if needed else 0
+        needed += SPARE_BLOCKS * block if needed else 0
         if needed > free + reclaimable:
-            raise KernletError(
+            raise NoRoom(
                 f"this needs {needed - reclaimable:,} more bytes of the board's flash, and {free:,} are free: "
-                f"delete some of its files, or deploy with --minimal. {self._state}"
+                f"delete some of its files. {self._state}"
             )
         return needed <= free
 

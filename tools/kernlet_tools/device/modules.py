@@ -10,15 +10,20 @@ from kernlet_sim.klm.program import Program
 
 SOURCES = Path(importlib.util.find_spec("kernlet").origin).parent  # type: ignore[union-attr, arg-type]
 
-# What predict() and classify() load by name, so that no import statement shows it.
-_BY_NAME = (
-    "_tensor.construct",
-    "_tensor.values",
+# A package's __init__.py is a door to parts that most programs never open. Running a model opens these.
+_RUNNING = (
+    "_loader.fresh",
+    "_loader.shortage",
+    "_model.walker",
+    "_model.cores",
+    "_model.state",
+    "_model.steps",
+    "_later",
+    "_predict",
+    "_saving",
     "_tensor.show",
-    "_kernels.quantize",
-    "_kernels.dequantize",
-    "_kernels.peak_f32",
 )
+_STREAMING = ("_model.source", "_tensor.streamed")
 
 
 def everything() -> list[Path]:
@@ -27,9 +32,9 @@ def everything() -> list[Path]:
 
 def to_run(programs: Iterable[Program]) -> list[Path]:
     """Enough to load these models, to predict and classify with them, and to use their front ends."""
-    names = ["", *_BY_NAME]
+    names = ["", *_RUNNING]
     for program in programs:
-        names += kernels_of(program)
+        names += [*kernels_of(program), *_STREAMING * program.streams_input]
         if program.frontend:
             kind = program.frontend["kind"]
             names.append(kind if kind in ("image", "motion") else "audio")
@@ -38,7 +43,7 @@ def to_run(programs: Iterable[Program]) -> list[Path]:
 
 def kernels_of(program: Program) -> list[str]:
     packings = {f"expand_{step.packing}" for step in program.steps if step.packing}
-    return [f"_kernels.{name}" for name in sorted({step.op for step in program.steps} | packings)]
+    return [f"_kernels.{name}" for name in sorted({step.op for step in program.steps} - {"read_rows"} | packings)]
 
 
 def with_imports(names: Iterable[str], lazy: bool = False) -> list[Path]:
@@ -49,7 +54,8 @@ def with_imports(names: Iterable[str], lazy: bool = False) -> list[Path]:
         path = source(name)
         if path.exists() and path not in found:
             found.add(path)
-            waiting += [name.rpartition(".")[0], *_imported(path.read_text(encoding="utf-8"), lazy)]
+            opens = lazy and (path.name != "__init__.py" or not name.startswith("_") and name != "")
+            waiting += [name.rpartition(".")[0], *_imported(path.read_text(encoding="utf-8"), opens)]
     return sorted(found)
 
 
@@ -62,8 +68,17 @@ def source(name: str) -> Path:
 def _imported(text: str, lazy: bool) -> list[str]:
     """Gives functions' names too, which match no file."""
     tree, names = ast.parse(text), []
-    for node in ast.walk(tree) if lazy else tree.body:
-        if isinstance(node, ast.ImportFrom) and node.module and node.module.partition(".")[0] == "kernlet":
-            package = node.module.partition(".")[2]
-            names += [package, *(f"{package}.{alias.name}".lstrip(".") for alias in node.names if alias.name.islower())]
+    statements = [part for node in tree.body for part in (node.body if isinstance(node, ast.With) else [node])]
+    for node in statements + [node for node in ast.walk(tree) if lazy and isinstance(node, ast.Call)]:
+        match node:
+            case ast.ImportFrom(str(module), aliases) if module.partition(".")[0] == "kernlet":
+                package = module.partition(".")[2]
+                names += [
+                    package,
+                    *(f"{package}.{alias.name}".lstrip(".") for alias in aliases if alias.name.islower()),
+                ]
+            case ast.Import(aliases):
+                names += [alias.name.removeprefix("kernlet.") for alias in aliases if alias.name.startswith("kernlet.")]
+            case ast.Call(ast.Name("_use"), [ast.Constant(str(name))]):
+                names.append(name)
     return names

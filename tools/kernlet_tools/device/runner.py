@@ -40,7 +40,7 @@ class Simulator:
 
 @dataclass(frozen=True)
 class Layer:
-    """A step that has just run. `fetch` gives its output, until the next one runs."""
+    """One of Program.stops(). `fetch` gives the elements just written, until the next step runs."""
 
     index: int
     microseconds: int
@@ -49,10 +49,11 @@ class Layer:
 
 
 class Runner:
-    def __init__(self, board: Connection | Simulator, program: Program, path: str, resident: bool | None = None):
+    def __init__(self, board: Connection | Simulator, program: Program, path: str, **loading: Any) -> None:
         self._board, self.program = board, program
         board.run(on_board.script("probe"))
-        board.run(f"probe = Probe({literal(path)}, {resident})", SILENCE)
+        board.run(f"probe = Probe({literal(path)}, **{loading})", SILENCE)
+        self.cores: int = board.evaluate("probe.model.cores")
         self.heap_bytes: int = board.evaluate("probe.heap")  # with kernlet's code; 0 on the simulator
 
     def invoke(self, *inputs: np.ndarray, stream: bool = False) -> list[np.ndarray]:
@@ -66,8 +67,8 @@ class Runner:
 
     def outputs(self) -> list[np.ndarray]:
         """The last run's raw outputs."""
-        tensors = enumerate(self.program.tensors[index] for index in self.program.outputs)
-        return [self._fetch(f"probe.model.outputs[{place}].data", tensor) for place, tensor in tensors]
+        tensors = (self.program.tensors[index] for index in self.program.outputs)
+        return [self._fetch(tensor, tensor.offset, tensor.nbytes) for tensor in tensors]
 
     def time(self, sample: Sequence[np.ndarray]) -> int:
         """The microseconds of one invoke()."""
@@ -77,28 +78,31 @@ class Runner:
     def layers(self, sample: Sequence[np.ndarray]) -> Iterator[Layer]:
         self._fill(sample)
         self._board.run("layers = probe.layers()")
-        for index in self.program.order():
-            microseconds, checksum = self._board.evaluate("next(layers)", SILENCE)
-            out = self.program.tensors[self.program.steps[index].out]
-            yield Layer(index, microseconds, checksum, partial(self._fetch, "probe.out", out))
+        for step, offset, size, _ in self.program.stops():
+            microseconds, checksum = self._board.evaluate(f"(next(layers), probe.checksum({offset}, {size}))", SILENCE)
+            out = self.program.tensors[self.program.steps[step].out]
+            yield Layer(step, microseconds, checksum, partial(self._fetch, out, offset, size))
 
     def time_layers(self, sample: Sequence[np.ndarray]) -> Counter[int]:
-        """The microseconds of each step, over all its turns."""
-        times: Counter[int] = Counter()
-        for layer in self.layers(sample):
-            times[layer.index] += layer.microseconds
+        """The microseconds of each step, over all its turns, less what stopping after it costs."""
+        layers, times = list(self.layers(sample)), Counter[int]()
+        stopping = max(sum(layer.microseconds for layer in layers) - self.time(sample), 0) // len(layers)
+        for layer in layers:
+            times[layer.index] += max(layer.microseconds - stopping, 0)
         return times
 
     def close(self) -> None:
-        self._board.run("probe.model.close()\nprobe = layers = None")
+        self._board.run("probe.model.close()\nprobe.remove_source()\nprobe = layers = None")
 
     def _fill(self, sample: Sequence[np.ndarray], reset: bool = True) -> None:
         if reset:
             self._board.run("probe.model.reset()")
         for place, elements in enumerate(sample):
-            self._board.run(f"probe.select({place})")
+            streamed = self.program.tensors[self.program.inputs[place]].held is not None
+            self._board.run(f"probe.select({place}, {streamed})")
             self._board.send("probe.fill", elements.tobytes())
 
-    def _fetch(self, view: str, tensor: Tensor) -> np.ndarray:
-        content = b"".join(map(base64.b64decode, self._board.run(f"dump({view})").split()))
-        return np.frombuffer(content, tensor.dtype).reshape(tensor.shape)
+    def _fetch(self, tensor: Tensor, offset: int, size: int) -> np.ndarray:
+        """In the tensor's shape if they are all of it."""
+        content = b"".join(map(base64.b64decode, self._board.run(f"probe.dump({offset}, {size})").split()))
+        return np.frombuffer(content, tensor.dtype).reshape(tensor.shape if size == tensor.nbytes else -1)

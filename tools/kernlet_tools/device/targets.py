@@ -1,14 +1,14 @@
 """Where a model can run: numpy, the simulator, an emulated board or a serial port."""
 
 import contextlib
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from kernlet_sim import boards, emulator
 from kernlet_sim.klm.program import Program
 
-from kernlet_tools.device import build, estimate, firmware, modules
+from kernlet_tools.device import archive, build, estimate, firmware, modules
 from kernlet_tools.device.connection import connect
 from kernlet_tools.device.install import Installer, Progress
 from kernlet_tools.device.runner import Runner, Simulator
@@ -23,21 +23,21 @@ def start(
     path: Path,
     program: Program,
     kernels: str = "default",
-    resident: bool | None = None,
     progress: Progress = lambda copied, total: None,
+    **loading: Any,
 ) -> Iterator[Runner]:
-    """Load the model at `path` on any target but numpy, whose runner is the Oracle."""
+    """Load the model at `path` on any target but numpy, whose runner is the Oracle. `loading` is for kernlet.load."""
     if target == SIMULATOR:
-        runner = Runner(Simulator(), program, str(path), resident)
-        with contextlib.closing(runner):
+        with contextlib.closing(Runner(Simulator(), program, str(path), **loading)) as runner:
             yield runner
     elif target in boards.known():
-        files = build.tree(boards.known()[target], (), kernels, modules.to_run([program]))
-        files["model.klm"] = path.read_bytes()
-        with emulate(target, files) as running, connect(running.port) as connection:
-            yield Runner(connection, program, "model.klm", resident)
+        board = boards.known()[target]
+        files = build.tree(board, (), kernels, modules.to_run([program]))
+        files |= build.with_plan("model.klm", path.read_bytes(), board, kernels)
+        with emulator.emulate(target, files) as running, connect(running.port) as connection:
+            yield Runner(connection, program, "model.klm", **loading)
     elif target.upper().startswith("COM") or "/" in target or Path(target).exists():
-        with _on_port(target, path, program, kernels, resident, progress) as runner:
+        with _on_port(target, path, program, kernels, progress, loading) as runner:
             yield runner
     else:
         raise KernletError(
@@ -47,18 +47,8 @@ def start(
 
 
 @contextlib.contextmanager
-def emulate(name: str, files: dict[str, bytes]) -> Iterator[emulator.Emulator]:
-    with tempfile.TemporaryDirectory() as folder:
-        for path, content in files.items():
-            Path(folder, path).parent.mkdir(parents=True, exist_ok=True)
-            Path(folder, path).write_bytes(content)
-        with emulator.emulate(name, Path(folder)) as running:
-            yield running
-
-
-@contextlib.contextmanager
 def _on_port(
-    port: str, path: Path, program: Program, kernels: str, resident: bool | None, progress: Progress
+    port: str, path: Path, program: Program, kernels: str, progress: Progress, loading: dict[str, Any]
 ) -> Iterator[Runner]:
     """Brings the board's modules up to date and adds those that the model needs, but replaces none of its models."""
     with connect(port) as connection:
@@ -66,11 +56,10 @@ def _on_port(
         estimate.require_ram(path.name, estimate.ram(program, found.board, kernels), found.free_heap)
         installer = Installer(connection, progress)
         present = installer.modules()
-        sources = {*modules.to_run([program]), *(s for s in modules.everything() if build.board_path(s) in present)}
+        sources = {*modules.to_run([program]), *(s for s in modules.everything() if archive.path_of(s) in present)}
         installer.install(build.tree(found.board, (), kernels, sorted(sources)))
-        content = path.read_bytes()
-        with installer.lend(path.name, content) as place:
+        with installer.lend(path.name, build.with_plan(path.name, path.read_bytes(), found.board, kernels)) as place:
             connection.reset()
-            runner = Runner(connection, program, place, resident)
+            runner = Runner(connection, program, place, **loading)
             yield runner
             runner.close()

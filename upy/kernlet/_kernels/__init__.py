@@ -3,17 +3,20 @@
     run(params, out, a, b, work, work_bytes, first_row, end_row, first_channel, end_channel)
 
 computes those rows and channels of `out`, which like `a` is the whole tensor. `b` is the second operand, or the weight
-records from first_channel on. Only operators with records are split by channel. A step's calls come in order, the
-channels changing slowest, and `work` keeps its contents between them. Every buffer is 4-byte aligned.
+records from first_channel on. Only operators with records are split by channel. Every buffer is 4-byte aligned.
+
+A call reads only the rows that its own need, and writes only its own bytes, since the rest of a tensor may not exist or
+may be the other core's. Unless the step is `serial`, its calls may come in any order, each core with its own `work`.
+Bit 0 of work_bytes is set only where `work` is as an earlier call of this step left it, for the same rows and input.
 
     work_size(params)
 
 is the least scratch memory, in bytes, that run() needs. A kernel that needs none leaves it out.
 """
 
-import sys
-
 import micropython
+
+from kernlet import _use
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -34,10 +37,7 @@ WIDE = _spare_bits()
 
 
 def load(name: str) -> "Any":
-    name = "kernlet._kernels." + name
-    if name not in sys.modules:
-        __import__(name)
-    return sys.modules[name]
+    return _use("_kernels." + name)
 
 
 def work_size(kernel: "Any", params: "Any") -> int:

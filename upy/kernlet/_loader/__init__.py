@@ -1,179 +1,134 @@
-"""The second pass over a .klm: takes the memory, and turns the steps into a flat list of kernel calls."""
+"""Loads a .klm: finds its plan or makes one, takes the memory, and fills it. All of this is unloaded afterwards.
 
-import gc
+Its names are not, so there are few: a plan is lists, in the orders that `_make` and `memory.take` unpack.
+"""
+
+import json
 import struct
+import sys
 from array import array
+from binascii import crc32
 
 from micropython import const
+from uctypes import addressof
 
-from kernlet import _format
-from kernlet._loader.needs import Needs, size_of, split
-from kernlet._model import Model, fill, read_tile
-from kernlet._tensor import Tensor
+from kernlet import _BUILD, _archive, _unload, _use
+from kernlet._loader.memory import take
+from kernlet._model import Model, code
+from kernlet._tensor import wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any, BinaryIO
+    from typing import Any
 
-_HEADROOM = const(40960)
-_LOADING = const(4096)  # for the garbage that loading makes
+    from kernlet._tensor import Tensor
+
+# Blocks: see layout.py
+_TABLE = const(1)
+_ARENA = const(6)
+_STATE = const(76)  # bytes
 
 
-def load(path: str, resident: "bool | None") -> Model:
-    file = _open(path)
+def load(path: str, *args: "Any") -> Model:
+    """`args` are kernlet.load's others."""
     try:
-        loaded = _load(file, resident)
-    except BaseException as error:
-        file.close()
-        if isinstance(error, ValueError):
-            raise ValueError("%s: %s" % (path, error)) from None
-        if isinstance(error, Exception) and not isinstance(error, (MemoryError, OSError, ImportError)):
-            raise ValueError("%s: the file is damaged: a field is wrong (%r)" % (path, error)) from None
-        raise
-    if loaded.stream is None:
-        file.close()
-    return Model(loaded)
-
-
-def _open(path: str) -> "BinaryIO":
-    try:
-        return open(path, "rb")
+        file = open(path, "rb")
     except OSError:
-        from kernlet._saving import recover
-
-        recover(path)  # the power may have failed while the board saved it
-        return open(path, "rb")
-
-
-def _load(file: "BinaryIO", resident: "bool | None") -> "Loader":
-    needs = Needs(file)
-    needed, free = needs.total(bool(resident)), _free_heap()
-    if needed <= free:
-        for choice in (None, False) if resident is None else (resident,):
-            try:
-                return Loader(file, needs, choice)
-            except MemoryError:  # the heap is in pieces
-                pass
-    advice = "load it with resident=False" if resident else "close other models, or load this one first after a reset"
-    pieces = ", but not in large enough pieces" if needed <= free else ""
-    raise MemoryError("the model needs %d bytes of RAM and %d are free%s: %s" % (needed, free, pieces, advice))
-
-
-def _free_heap() -> int:
-    if not hasattr(gc, "mem_free"):  # CPython
-        return 1 << 32
-    gc.collect()
-    return gc.mem_free()
-
-
-def room_for_weights(free: int) -> int:
-    """By default they leave the headroom free, or a third of the heap if that is more."""
-    return free - max(_HEADROOM, free // 3)
-
-
-def _try_to_take(size: int) -> "bytearray | None":
+        _use("_saving").recover(path)  # the power may have failed while the board saved it
+        file = open(path, "rb")
     try:
-        return bytearray(size)
-    except MemoryError:  # the heap is in pieces
-        return None
+        try:
+            cache = _BUILD & 1 and open(path + ".plan", "rb")
+        except OSError:
+            cache = 0
+        if cache:
+            with cache:
+                header = _header(cache)
+                if header and header[1] == _BUILD:
+                    cache.seek(16)
+                    plan = json.loads(cache.read(header[2]))
+                    if plan[0] == _header(file):
+                        return _make(file, plan, cache, *args)
+        return _use("_loader.fresh").load(file, path, args)  # which also says what is wrong with a damaged file
+    except BaseException:
+        file.close()
+        raise
 
 
-class Loader:
-    """Leaves `arena`, `plan`, `inputs`, `outputs`, `calls`, `states`, and `stream` (None if every weight is in RAM)."""
+def _header(file: "Any") -> "list[int] | None":
+    """The four words that start a model or a plan, if the last is the checksum of all that follows."""
+    start, crc, block = file.read(16), 0, memoryview(bytearray(2048))
+    while count := file.readinto(block):
+        crc = crc32(block if count == len(block) else block[:count], crc)
+    words = list(struct.unpack("<4I", start)) if len(start) == 16 else None
+    return words if words and words[3] == crc else None
 
-    def __init__(self, file: "BinaryIO", needs: Needs, resident: "bool | None") -> None:
-        self.file = file
-        self._kernels = needs.kernels
-        self.checksum = needs.checksum
-        self._take_memory(needs, resident)
-        self._views: list[memoryview] = []
-        self.calls: list[tuple[Any, ...]] = []
-        self.states: list[tuple[memoryview, bytes]] = []
-        starts = array("i")  # each step's first call
-        edges = {}
-        for tag, fields, position, size in _format.chunks(file):
-            if tag == b"PLAN":
-                self.plan = fields
-                ends = fields["inputs"] + fields["outputs"]
-            elif tag == b"TENS":
-                view = self._add_tensor(fields, size)
-                if len(self._views) - 1 in ends:
-                    edges[len(self._views) - 1] = _edge(fields, view)
-            elif tag == b"STEP":
-                starts.append(len(self.calls))
-                self._add_step(fields, position, size)
-            elif tag == b"LOOP":
-                self.calls += self.calls[starts[-fields["steps"]] :] * (fields["times"] - 1)
-        del self._reserved
-        self.inputs = tuple(edges[index] for index in self.plan["inputs"])
-        self.outputs = tuple(edges[index] for index in self.plan["outputs"])
 
-    def _take_memory(self, needs: Needs, resident: "bool | None") -> None:
-        """The large buffers come first, before small objects can split the heap."""
-        self.arena = memoryview(bytearray(needs.arena))
-        self._work = bytearray(needs.work)
-        self._expanded = bytearray(needs.expanded)
-        largest = max(needs.tiles, default=0)
-        self.stream = None if resident else memoryview(bytearray(largest))
-        room = room_for_weights(_free_heap() - needs.bookkeeping - _LOADING)
-        if sum(needs.tiles) <= room + largest:
-            room += largest
-        # Held until loading ends, so that half of the headroom is left in one piece.
-        self._reserved = _try_to_take(_HEADROOM // 2) if resident is None and room > 0 else None
-        tiles: list[bytearray | None] = []
-        for size in needs.tiles:
-            tile = bytearray(size) if resident else _try_to_take(size) if resident is None and size <= room else None
-            room -= size if tile else 0
-            tiles.append(tile)
-        if None not in tiles:
-            self.stream = None
-        self._tiles = iter(tiles)
-
-    def _add_tensor(self, tensor: "dict[str, Any]", size: int) -> memoryview:
-        view = self.arena[tensor["offset"] : tensor["offset"] + size_of(tensor)]
-        self._views.append(view)
-        if size == len(view) and not tensor.get("state"):
-            self.file.readinto(view)  # type: ignore[attr-defined]
-        elif size:
-            pattern = self.file.read(size)
-            fill(view, pattern)
-            if tensor.get("state"):
-                self.states.append((view, pattern))
-        return view
-
-    def _add_step(self, step: "dict[str, Any]", position: int, size: int) -> None:
-        run, params, rows = self._kernels[step["op"]].run, array("i", step["params"]), step["rows"]
-        out, a, b = (self._views[step.get(operand, step["out"])] for operand in ("out", "a", "b"))
-        offset, spare = step.get("spare", (0, 0))
-        work = self.arena[offset : offset + spare] if spare > len(self._work) else self._work
-        channels = step.get("channels", 0)
-        tile, band = split(step)
-        for first in range(0, channels or 1, tile or 1):
-            end = min(first + tile, channels)
-            if channels:
-                b = self._records(step, params, position, size // channels, first, end)
-            for row in range(0, rows, band):
-                self.calls.append((run, params, out, a, b, work, len(work), row, min(row + band, rows), first, end))
-
-    def _records(self, step: "dict[str, Any]", params: object, start: int, stored: int, first: int, end: int) -> "Any":
-        """The buffer where a call will find these channels' records, after the calls that bring them there."""
-        tile: Any = next(self._tiles)
-        position = start + first * stored
-        if tile is None:
-            tile = self.stream[: (end - first) * stored]  # type: ignore[index]
-            self.calls.append((read_tile, params, tile, self.file, position, 0, 0, 0, 0, 0, 0))
+def _make(file: "Any", plan: "Any", source: "Any", resident: "bool | None", reserve: "int | None", cores: int) -> Model:
+    """`source` has the plan's code and tables."""
+    header, labels, frontend, edges, sides, starts, fills, kernels, layouts = plan
+    try:  # All code comes before the buffers, or it would lie among them and keep the heap in pieces.
+        functions = [_function(source, *kernel) for kernel in kernels]
+        shared = cores == 2 and _BUILD & 1 and sys.platform == "rp2" and _use("_model.cores")
+        streamed = not all(edge[1] for edge in edges) and _use("_model.source")
+        engine = _use("_model.dispatch" if _BUILD & 1 else "_model.walker")
+    except MemoryError as error:
+        raise _use("_loader.shortage").of_code(error) from None
+    model = shared and shared.start() or Model()
+    model._file, model._checksum, model.labels, model.frontend = file, header[3], labels, frontend
+    try:
+        (_, tiles, views, parts), blocks, kept = take(layouts, resident, reserve, model.cores)
+        model._state, model._states, model._memory = array("i", bytes(_STATE)), [], (functions, blocks, kept)
+        model._arena = list(zip(starts, blocks[_ARENA:]))  # noqa: B905
+        model._views = [blocks[block][offset : offset + size] for block, offset, size in views]
+        for (position, _), tile in zip(tiles, kept):  # noqa: B905
+            if tile:
+                _read(file, position, tile)
+        for fill in fills:
+            _use("_model.state").start(model, *fill)
+        edges = [_edge(model, streamed, *edge) for edge in edges]
+        model._edges = [tuple(edges[index] for index in side) for side in sides]
+        model._source, model._run = streamed and streamed.Source(), None
+        if _BUILD & 1:
+            engine = shared.dispatch_shared if model.cores == 2 else engine
+            _read(source, parts[0], blocks[_TABLE])
+            for index, tile in enumerate(kept):
+                struct.pack_into("I", blocks[_TABLE], parts[3] + 4 * index, addressof(tile) if tile else 0)
+            bases = [addressof(block) for block in blocks]
+            bases += [id(each) & 0x7FFFFFFF for each in functions]  # id() wraps an address of 2^30 or more
+            engine.link(model._state, array("I", bases), *parts[1:])
+            model._walk = engine.walk
         else:
-            read_tile(params, tile, self.file, position, 0, 0, 0, 0, 0, 0)
-        if "packing" not in step:
-            return tile
-        expand = self._kernels["expand_" + step["packing"]].run
-        self.calls.append((expand, params, self._expanded, tile, tile, tile, 0, stored, step["record"], first, end))
-        return self._expanded
+            model._walk = engine.bind(parts, functions, blocks, kept)
+    except BaseException:
+        model.close()
+        raise
+    if all(kept) and (kept or not views):
+        file.close()
+    return model
 
 
-def _edge(fields: "dict[str, Any]", view: memoryview) -> Tensor:
-    scale = struct.unpack("<f", struct.pack("<I", fields["scale"]))[0] if "scale" in fields else 1.0
-    layout = fields.get("layout", "ND")
-    tensor = Tensor(tuple(fields["shape"]), fields["dtype"], view, layout, scale, fields.get("zero_point", 0))
-    tensor.name = fields.get("name")
-    return tensor
+def _function(file: "Any", name: str, key: "int | str", start: int = 0, size: int = 0) -> "Any":
+    """Of a general kernel, or of one that the plan carries. Models share both."""
+    if isinstance(key, str):
+        return getattr(_use("_kernels." + key), name)
+    if key not in code:
+        _archive.code = _read(file, start, bytearray(size))
+        code[key] = [getattr(_use("_code"), each, None) for each in ("run", "prepare")]
+        _unload("_code")
+    return code[key][name != "run"]
+
+
+def _read(file: "Any", start: int, data: "Any") -> "Any":
+    file.seek(start)
+    file.readinto(data)
+    return data
+
+
+def _edge(model: Model, source: "Any", start: int, size: int, shape: "list[int]", dtype: str, *args: "Any") -> "Tensor":
+    """The input of no size is streamed."""
+    layout, bits, zero_point, name = args
+    rest = layout, struct.unpack("<f", struct.pack("<I", bits))[0], zero_point, name
+    if not size:
+        return source.Streamed(tuple(shape), dtype, *rest)
+    return wrap(tuple(shape), dtype, model._bytes(start, size), *rest, True)

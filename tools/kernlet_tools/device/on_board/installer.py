@@ -35,6 +35,11 @@ def survey(top: str) -> None:
         print(repr((path.encode(), os.stat(path)[6], digest.digest())))
 
 
+def start(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read(8192)
+
+
 def make_folders(path: str) -> None:
     folder = path.rpartition("/")[0]
     if folder and not kind(folder):

@@ -1,6 +1,9 @@
 """The board's half of kernlet_tools.device.runner. It also runs on CPython, for the simulator."""
 
 import gc
+import io
+import os
+import sys
 import time
 from binascii import b2a_base64, crc32
 
@@ -8,6 +11,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
+
+_SOURCE = ".kernlet-input"
 
 
 def free_heap() -> int:
@@ -23,54 +28,69 @@ def since(start: "Any") -> "Any":
     return time.ticks_diff(time.ticks_us(), start) if hasattr(time, "ticks_us") else now() - start
 
 
-def dump(view: memoryview) -> None:
-    for start in range(0, len(view), 384):
-        print(b2a_base64(bytes(view[start : start + 384])).decode(), end="")
-
-
 class Probe:
-    def __init__(self, path: str, resident: "bool | None") -> None:
+    def __init__(self, path: str, **loading: "Any") -> None:
         before = free_heap()
         import kernlet
 
-        self.model = kernlet.load(path, resident)
+        self.model = kernlet.load(path, **loading)
         self.heap = before - free_heap()
+        self.source: Any = None
 
-    def select(self, index: int) -> None:
-        self.unfilled = self.model.inputs[index].data
+    def select(self, index: int, streamed: bool) -> None:
+        """Make fill() write an input. One that is streamed may not fit a board's RAM, so it goes to a file."""
+        self.unfilled = None if streamed else self.model.inputs[index].data
+        if streamed:
+            self.remove_source()
+            self.source = open(_SOURCE, "w+b") if self.heap else io.BytesIO()
 
     def fill(self, piece: bytes) -> None:
-        self.unfilled[: len(piece)] = piece
-        self.unfilled = self.unfilled[len(piece) :]
+        if self.unfilled is None:
+            self.source.write(piece)
+        else:
+            self.unfilled[: len(piece)] = piece
+            self.unfilled = self.unfilled[len(piece) :]
+
+    def rewound(self) -> "Any":
+        if self.source:
+            self.source.flush()
+            self.source.seek(0)
+        return self.source
+
+    def remove_source(self) -> None:
+        if self.source and self.heap:
+            self.source.close()
+            os.remove(_SOURCE)
+        self.source = None
 
     def run(self) -> None:
         """The dots tell the host a slow model from one that hangs."""
-        for _ in self.model.steps():
+        for _ in self.model.steps(self.rewound()):
             print(end=".")
 
     def time(self) -> int:
+        source = self.rewound()
         gc.collect()
         start = now()
-        self.model.invoke()
+        self.model.invoke(source)
         return since(start)
 
-    def layers(self) -> "Iterator[tuple[int, int]]":
-        """Run a step at a time. Yields its microseconds and its output's checksum, and leaves the output in `out`."""
-        calls = self.model._calls
-        first_calls: dict[int, Any] = {}
-        for call in calls:
-            first_calls.setdefault(id(call[1]), call)  # a step's calls share their parameters
-        idle = since(now())
-        spent = 0
-        for position in range(len(calls)):
-            run, params, out, a, b, work, work_bytes, first_row, end_row, first, end = calls[position]
-            start = now()
-            run(params, out, a, b, work, work_bytes, first_row, end_row, first, end)
-            spent += max(since(start) - idle, 0)
-            print(end=".")
-            following = calls[(position + 1) % len(calls)]
-            if first_calls[id(following[1])] is following:
-                self.out = out
-                print()
-                yield spent, crc32(out)
+    def layers(self) -> "Iterator[int]":
+        """Run as far as each of the program's stops in turn, and yield the microseconds."""
+        slices, spent = sys.modules["kernlet"]._use("_model.steps").slices(self.model, self.rewound(), True), 0
+        start = now()
+        for stopped in slices:
+            spent += since(start)
+            print(end="\n" if stopped else ".")
+            if stopped:
+                yield spent
                 spent = 0
+            start = now()
+
+    def checksum(self, offset: int, size: int) -> int:
+        return crc32(self.model._bytes(offset, size))
+
+    def dump(self, offset: int, size: int) -> None:
+        view = self.model._bytes(offset, size)
+        for start in range(0, size, 384):
+            print(b2a_base64(bytes(view[start : start + 384])).decode(), end="")
