@@ -31,6 +31,9 @@ class _Archive:
 
     def __enter__(self) -> None:
         global __path__
+        if not self._depth and hasattr(gc, "threshold"):
+            self.threshold = gc.threshold()
+            gc.threshold(8192)  # so that what stays is not strewn among garbage, all over the heap
         if _BUILD and not self._depth:
             import vfs
 
@@ -43,6 +46,8 @@ class _Archive:
     def __exit__(self, *_: object) -> None:
         global __path__
         self._depth -= 1
+        if not self._depth and hasattr(gc, "threshold"):
+            gc.threshold(self.threshold)
         if _BUILD and not self._depth:
             import vfs
 
@@ -72,17 +77,16 @@ class _Archive:
 
 
 _archive = _Archive()
-_used: "dict[str, Any]" = {}
 _listed = False
 
 
 def _use(name: str) -> "Any":
     """One of the package's modules, which is loaded on first use."""
-    if name not in _used:  # which is quicker than joining the name for sys.modules
+    name = "kernlet." + name
+    if name not in sys.modules:
         with _archive:
-            __import__("kernlet." + name)
-        _used[name] = sys.modules["kernlet." + name]
-    return _used[name]
+            __import__(name)
+    return sys.modules[name]
 
 
 def _unload(name: str) -> None:
@@ -93,7 +97,6 @@ def _unload(name: str) -> None:
         delattr(sys.modules[package], module)
         for module in list(sys.modules):
             if (module + ".").startswith(name + "."):
-                _used.pop(module[8:], None)
                 # Cleared, or one number that looks like a pointer into the module would keep all that it holds.
                 sys.modules.pop(module).__dict__.clear()
 

@@ -1,7 +1,7 @@
 """Settles on the host what `load` would work out: a model's calls, its buffers' sizes, and the kernels for its layers.
 
-A plan is a cache. It starts with four words: a tag, the build's number, the size of the JSON that follows, and the
-CRC-32 of the rest. The JSON is the list that `kernlet._loader` unpacks. The kernels and the two tables follow.
+A plan is a cache. It starts with four words: a tag, the build's number, the position of its JSON, and the CRC-32 of the
+rest. The kernels and the two tables follow, and then the JSON, which is the list that `kernlet._loader` unpacks.
 """
 
 import io
@@ -9,12 +9,10 @@ import json
 import struct
 import zlib
 from collections import Counter
-from itertools import accumulate
 from typing import Any
 
-from kernlet._loader import fresh
+from kernlet._loader import fresh, table
 from kernlet._loader.contents import Contents
-from kernlet._loader.table import Table
 from kernlet_native import variants
 from kernlet_sim.klm.program import Program
 
@@ -34,7 +32,9 @@ class Plan:
 
     def layout(self, lean: bool) -> list[Any]:
         """The sizes of its blocks, its tiles and its views, as `load` will see them."""
-        return Table(self.contents, lean).layout if self._compiler.isa else fresh.Layouts(self.contents)[lean]
+        return (
+            table.write(self.contents, lean, io.BytesIO()) if self._compiler.isa else fresh.walked(self.contents, lean)
+        )
 
     def code(self) -> dict[int, bytes]:
         """Each kernel that the plan carries, by its number."""
@@ -43,20 +43,16 @@ class Plan:
 
     def to_bytes(self) -> bytes:
         """Only a build with machine code takes a plan."""
-        code, tables = self.code(), [Table(self.contents, lean) for lean in (False, True)]
-        pieces = [*code.values(), *(b"".join(map(bytes, table.parts)) for table in tables)]
         *facts, kernels = self.contents.facts()
-        text, room = b"", -1
-        while len(text) > room:  # the positions depend on the text's size, and it on their digits
-            room = len(text)
-            *starts, roomy, lean, _ = accumulate(map(len, pieces), initial=16 + room)
-            tables[0].layout[3][0], tables[1].layout[3][0] = roomy, lean
-            places = {key: [start, len(code[key])] for key, start in zip(code, starts, strict=True)}
-            placed = [[name, key, *places.get(key, [])] for name, key in kernels]
-            plan = [self._header, *facts, placed, [table.layout for table in tables]]
-            text = json.dumps(plan, separators=(",", ":"), ensure_ascii=False).encode()
-        body = text + b"".join(pieces)
-        return struct.pack("<4s3I", b"KPLN", self._compiler.number, len(text), zlib.crc32(body)) + body
+        rest, places = io.BytesIO(), {}
+        rest.write(bytes(16))
+        for key, code in self.code().items():
+            places[key] = [rest.tell(), rest.write(code)]
+        layouts = [table.write(self.contents, lean, rest) for lean in (False, True)]
+        placed = [[name, key, *places.get(key, [])] for name, key in kernels]
+        text = json.dumps([self._header, *facts, placed, layouts], separators=(",", ":"), ensure_ascii=False).encode()
+        body = rest.getvalue()[16:] + text
+        return struct.pack("<4s3I", b"KPLN", self._compiler.number, rest.tell(), zlib.crc32(body)) + body
 
     def _describe(self, index: int, _: object) -> tuple[int, int, int, int, int, bool]:
         choice = self._choices[index]

@@ -45,8 +45,8 @@ def load(path: str, *args: "Any") -> Model:
             with cache:
                 header = _header(cache)
                 if header and header[1] == _BUILD:
-                    cache.seek(16)
-                    plan = json.loads(cache.read(header[2]))
+                    cache.seek(header[2])
+                    plan = json.loads(cache.read())
                     if plan[0] == _header(file):
                         return _make(file, plan, cache, *args)
         return _use("_loader.fresh").load(file, path, args)  # which also says what is wrong with a damaged file
@@ -91,7 +91,7 @@ def _make(file: "Any", plan: "Any", source: "Any", resident: "bool | None", rese
         model._source, model._run = streamed and streamed.Source(), None
         if _BUILD & 1:
             engine = shared.dispatch_shared if model.cores == 2 else engine
-            _read(source, parts[0], blocks[_TABLE])
+            _read(source, parts[0], blocks[_TABLE][: parts[3]])
             for index, tile in enumerate(kept):
                 struct.pack_into("I", blocks[_TABLE], parts[3] + 4 * index, addressof(tile) if tile else 0)
             bases = [addressof(block) for block in blocks]

@@ -1,61 +1,59 @@
 """Plans a model on the spot, with the general kernels, where `build` has left no plan for it."""
 
 from array import array
+from io import BytesIO
 
-from kernlet import _BUILD, _use
+from micropython import const
+
+from kernlet import _BUILD, _unload, _use
 from kernlet._format import check
 from kernlet._loader import _make
-from kernlet._loader.contents import Contents, lacking
-from kernlet._loader.schedule import Schedule
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, BinaryIO
 
-    from kernlet._loader.contents import Fields
+    from kernlet._loader.contents import Contents, Fields
     from kernlet._model import Model
+
+_WALKED_TILE = const(8192)  # for a lean layout: smaller tiles would save less than their calls' tuples take
+_WALKED_CALL = const(88)  # bytes
 
 
 def load(file: "BinaryIO", path: str, wishes: "tuple[Any, ...]") -> "Model":
     try:
-        header = [0, 0, 0, check(file)]
-        layouts = Layouts(Contents(file, choose))
-        return _make(file, [header] + layouts.contents.facts() + [layouts], layouts, *wishes)
+        tables = BytesIO()
+        return _make(file, _plan(file, tables, wishes[0]), tables, *wishes)
     except ValueError as error:
         raise ValueError("%s: %s" % (path, error)) from None
     except (TypeError, LookupError, AttributeError, ArithmeticError) as error:
         raise ValueError("%s: the file is damaged: a field is wrong (%r)" % (path, error)) from None
 
 
-class Layouts:
-    """The roomy layout and the lean one, each made when it is asked for. It also stands in for a plan's file."""
+def _plan(file: "BinaryIO", tables: BytesIO, resident: "bool | None") -> "list[Any]":
+    header = [0, 0, 0, check(file)]
+    contents, layouts = _use("_loader.contents").Contents(file, choose), [None, None]
+    for lean in (False, True) if resident is None else (not resident,):
+        layouts[lean] = _use("_loader.table").write(contents, lean, tables) if _BUILD & 1 else walked(contents, lean)
+    plan = [header] + contents.facts() + [layouts]
+    for name in ("table", "schedule", "layout", "contents") * (_BUILD & 1):  # to leave their room to the buffers
+        _unload("_loader." + name)
+    return plan
 
-    def __init__(self, contents: Contents) -> None:
-        self.contents = contents
 
-    def __getitem__(self, lean: bool) -> "list[Any]":
-        self._parts = ()
-        if _BUILD & 1:
-            table = _use("_loader.table").Table(self.contents, lean)
-            self._parts = table.parts
-            return table.layout
-        counted = [0]
+def walked(contents: "Contents", lean: bool) -> "list[Any]":
+    """A layout for the walker, which has the calls made again once their buffers exist."""
+    counted = [0]
 
-        def count(*_: object) -> None:
-            counted[0] += 1
+    def count(*_: object) -> None:
+        counted[0] += 1
 
-        found = Schedule(self.contents, lean, count)
-        found.blocks[0] = 104 * counted[0]  # what the walker's calls will take
-        return [found.blocks, found.tiles, found.views, lambda emit: Schedule(self.contents, lean, emit)]
+    def schedule(emit: "Any") -> "Any":
+        return _use("_loader.schedule").Schedule(contents, _WALKED_TILE * lean, emit)
 
-    def seek(self, _: int) -> None:
-        pass
-
-    def readinto(self, table: memoryview) -> None:
-        """The last layout's."""
-        for part in map(bytes, self._parts):
-            table[: len(part)] = part
-            table = table[len(part) :]
+    found = schedule(count)
+    found.blocks[0] = _WALKED_CALL * counted[0]
+    return [found.blocks, found.tiles, found.views, schedule]
 
 
 def choose(_: int, step: "Fields") -> "tuple[str, int, int, int, int, bool]":
@@ -74,5 +72,5 @@ def _kernel(prefix: str, name: str, kind: str) -> "Any":
     except MemoryError as error:
         raise _use("_loader.shortage").of_code(error) from None
     if not hasattr(kernel, "run"):
-        raise lacking(kind, name)
+        raise _use("_loader.contents").lacking(kind, name)
     return kernel

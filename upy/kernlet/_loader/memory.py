@@ -28,6 +28,7 @@ def heap() -> "tuple[int, int, int]":
     """The free bytes. On an ESP32 they include ESP-IDF's largest free block, which follows, then all it has free."""
     if not hasattr(gc, "mem_free"):  # CPython
         return 1 << 32, 0, 0
+    gc.threshold(-1)  # until load() ends: each large buffer would set off a collection
     gc.collect()
     return (gc.mem_free(),) + ((0, 0) if sys.platform == "rp2" else _use("_loader.idf").free())
 

@@ -42,15 +42,17 @@ _SLICE = const(1400000)  # the cost of the calls between two pauses: 11 ms on an
 _READING = const(5)  # the cost of a streamed byte
 _WORTH_SHARING = const(8000)  # handing a call over costs about a tenth of this
 _TILE = const(10240)  # bytes of weights for one call; larger reads from flash gain little
-_LEAN_TILE = const(2688)
 _WORK = const(12288)  # what ample work memory may cost
 _LEAN_WORK = const(4096)
 
 
 class Schedule:
-    """Passes each call to `emit`. `tiles` are positions in the file and sizes. `views` are what Python fills."""
+    """Passes each call to `emit`. `tiles` are positions in the file and sizes. `views` are what Python fills.
 
-    def __init__(self, contents: "Contents", lean: bool, emit: "Callable[..., object]") -> None:
+    `lean` is 0 for the roomy schedule, and for the lean one the bytes that a tile may cost.
+    """
+
+    def __init__(self, contents: "Contents", lean: int, emit: "Callable[..., object]") -> None:
         self._contents, self._lean, self._emit = contents, lean, emit
         self._layout = Layout(contents)
         self.blocks = self._layout.blocks
@@ -87,7 +89,7 @@ class Schedule:
         calls, tile, weights = step["cost"] // _SLICE + 1, 1, 0
         if channels:
             each = step["stored"] + step["record"] * ("packing" in step) + step["prepared"] // step["group"]
-            room = min(max(layout.free() - step["ample"], _LEAN_TILE), _TILE) if self._lean else _TILE
+            room = min(max(layout.free() - step["ample"], self._lean), _TILE) if self._lean else _TILE
             tile = _tile(step, min(room // (each if self._lean else step["record"]), channels * rows // calls + 3))
             calls, weights = -(-calls // -(-channels // tile)), tile * (each - step["stored"] * (not self._lean))
         band, work = -(-rows // calls), self._work([step], weights)

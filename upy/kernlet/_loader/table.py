@@ -9,32 +9,37 @@ from kernlet._loader.schedule import Schedule
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    from typing import Any, BinaryIO
 
     from kernlet._loader.contents import Contents
 
+_LEAN_TILE = const(2688)  # bytes; smaller tiles would save less than their entries take
 _FRAME = const(12)  # words
 _TILED = const(64)  # a flag in an entry's head
 _RECENT = const(48)  # how many frames are searched for one that is near enough
 
 
-class Table:
-    def __init__(self, contents: "Contents", lean: bool) -> None:
-        self._frames, self._params, self._entries = array("i"), array("i"), array("H")
+def write(contents: "Contents", lean: bool, file: "BinaryIO") -> "list[Any]":
+    """Add the table to a file. Returns its layout: blocks, tiles, views, and where the table and its parts start."""
+    table = _Table(ARENA + len(contents.starts))
+    schedule = Schedule(contents, _LEAN_TILE * lean, table.add)
+    table.entries.extend(array("H", [0] * (len(table.entries) & 1)))
+    starts = [file.tell()]
+    for part in table.params, table.frames, table.entries:
+        file.write(part)
+        starts.append(file.tell() - starts[0])
+    schedule.blocks[TABLE] = starts[-1] + 4 * len(schedule.tiles)
+    return [schedule.blocks, schedule.tiles, schedule.views, starts]
+
+
+class _Table:
+    def __init__(self, first_kernel: int) -> None:
+        self.frames, self.params, self.entries = array("i"), array("i"), array("H")
         self._offsets: dict[bytes, int] = {}
         self._latest: dict[Any, list[int]] = {}
-        self._first_kernel = ARENA + len(contents.starts)
-        schedule = Schedule(contents, lean, self._add)
-        self._entries.extend(array("H", [0] * (len(self._entries) & 1)))
-        self.parts = [self._params, self._frames, self._entries]
-        frames = 4 * len(self._params)
-        entries = frames + 4 * len(self._frames)
-        tiles = entries + 2 * len(self._entries)
-        schedule.blocks[TABLE] = tiles + 4 * len(schedule.tiles)
-        # The first of the four numbers is for where the table lies in a plan's file.
-        self.layout = [schedule.blocks, schedule.tiles, schedule.views, [0, frames, entries, tiles]]
+        self._first_kernel = first_kernel
 
-    def _add(self, head: int, kernel: int, params: "array[int] | None", *rest: "Any") -> None:
+    def add(self, head: int, kernel: int, params: "array[int] | None", *rest: "Any") -> None:
         words = [self._first_kernel + kernel if params is not None else 0, self._place_of(params)]
         words += [offset + shift << 6 | block for block, offset, _, shift in rest[:4]] + list(rest[4:10])
         # Calls that differ only by small amounts share a frame.
@@ -43,20 +48,20 @@ class Table:
             if changes := self._changes(frame, words):
                 break
         else:
-            frame, changes = len(self._frames) // _FRAME, [0]
-            self._frames.extend(array("i", words))
+            frame, changes = len(self.frames) // _FRAME, [0]
+            self.frames.extend(array("i", words))
             frames[:] = frames[-3:] + [frame]
             if len(self._latest) > _RECENT:
                 self._latest.clear()
         tile = rest[10]
         for half in [head | changes[0] << 7 | _TILED * bool(tile), frame] + changes[1:] + [tile - 1] * bool(tile):
-            self._entries.append(half & 0xFFFF)
+            self.entries.append(half & 0xFFFF)
 
     def _changes(self, frame: int, words: "list[int]") -> "list[int] | None":
         """A mask of the words that differ from the frame's and then their differences, if those fit 16 bits."""
         changes = [0]
         for index in range(2, 11):
-            if change := words[index] - self._frames[frame * _FRAME + index]:
+            if change := words[index] - self.frames[frame * _FRAME + index]:
                 if index < 6:  # an address, which must stay in its block
                     if change & 255:
                         return None
@@ -71,6 +76,6 @@ class Table:
         if params is None:
             return 0
         if bytes(params) not in self._offsets:
-            self._offsets[bytes(params)] = len(self._params)
-            self._params.extend(params)
+            self._offsets[bytes(params)] = len(self.params)
+            self.params.extend(params)
         return self._offsets[bytes(params)] << 8 | TABLE

@@ -109,7 +109,7 @@ class Model:
             raise ValueError("the model is closed")
         return self._edges
 
-    def _begin(self, run: object, source: "Any") -> None:
+    def _begin(self, run: object, source: "Any" = None) -> None:
         self._open()
         if self._source:
             self._source.start(source)
