@@ -47,8 +47,8 @@ def run(f: Function, otherwise: Label, *arguments: Value) -> None:
         vectors = end - out >> 3
         with f.when(vectors.differs(0)):
             changes = {"a": a, "b": b, "out": out, "constants": constants}
-            reads = {"vectors": vectors, "step": LANES, "digit": 15, "rest": 24 - 15}
-            stopped = assemble(f, _while_sure, changes, "errors doubt", **reads)
+            reads: dict[str, Value | int] = {"vectors": vectors, "step": LANES, "digit": 15, "rest": 24 - 15}
+            stopped = assemble(f, _while_sure, reads, changes, scratch="errors doubt")
             a += stopped.out - out
             b += stopped.out - out
             out.set(stopped.out)

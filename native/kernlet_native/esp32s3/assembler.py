@@ -82,7 +82,6 @@ VECTOR_TABLE = (
 
     mulsh       | mulsh a{r}, a{s}, a{t}             | 10110010 r:4 s:4 t:4 0000
     bit_clear   | bbci a{s}, {b}, {i}                | i:8 011 b[4] s:4 b:4 0111
-    bit_set     | bbsi a{s}, {b}, {i}                | i:8 111 b[4] s:4 b:4 0111
     """
 )
 
@@ -145,10 +144,10 @@ class Cycle:
 def assemble(
     f: Function,
     write: Callable[[Pie, Registers], object],
+    reads: Mapping[str, Value | int] | None = None,
     changes: Mapping[str, Value | int] | None = None,
     scratch: str = "",
     gives: str = "",
-    **reads: Value | int,
 ) -> SimpleNamespace:
     """Put write(assembler, registers by name) into a function. Returns what it leaves in `changes` and `gives`.
 
@@ -157,7 +156,7 @@ def assemble(
     copies = {name: f.variable(value) for name, value in (changes or {}).items()}
     outs = {name: f.variable(pin=15 - index) for index, name in enumerate(scratch.split())}  # so never spilled
     outs |= {name: f.variable() for name in gives.split()} | copies
-    ins = copies | {name: f.variable(value) if isinstance(value, int) else value for name, value in reads.items()}
+    ins = copies | {name: f.variable(x) if isinstance(x, int) else x for name, x in (reads or {}).items()}
 
     def named(a: Assembler, *registers: int) -> None:
         write(Pie.continuing(a), SimpleNamespace(**dict(zip([*outs, *ins], registers, strict=True))))

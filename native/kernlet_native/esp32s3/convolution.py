@@ -100,7 +100,8 @@ def _multiply(
                 )
             changes = {"weights": source, "channels": count, "slot": slot, "skip": patch_size}
             reads = {"size": record_size, "patches": patches + offset, "pixels": pixels}
-            assemble(f, _chunks, changes, "at sum bias", later=offset, length=length, **reads)
+            reads |= {"later": offset, "length": length}
+            assemble(f, _chunks, reads, changes, scratch="at sum bias")
             weights += count * record_size
             slot += count * _SLOT
             left -= count

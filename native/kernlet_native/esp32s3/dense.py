@@ -60,7 +60,7 @@ def _copy_row(f: Function, row: Value, count: Value, negated: Value, work: Value
 
     index = f.variable(0)
     with f.when((row & 3).equals(0), count >= 4):
-        assemble(f, words, {"source": row, "target": work}, "word", count=count >> 2, negated=negated)
+        assemble(f, words, {"count": count >> 2, "negated": negated}, {"source": row, "target": work}, scratch="word")
         index.set(count >> 2 << 2)
     with f.while_(lambda: index < count):
         f.store("u8", f.load("u8", row, index) ^ negated, work + index, _ROW)
@@ -81,5 +81,7 @@ def _dot(f: Function, record: Value, work: Value, vectors: Value) -> Value:
             a.dot_ld(inputs, r.row, VECTOR, weights, inputs)
         a.rur_accx(r.total)
 
-    total: Value = assemble(f, write, {"weights": record + WEIGHTS, "row": work}, gives="total", vectors=vectors).total
+    total: Value = assemble(
+        f, write, {"vectors": vectors}, {"weights": record + WEIGHTS, "row": work}, gives="total"
+    ).total
     return total

@@ -97,7 +97,7 @@ def _pack(f: Function, scales: Scales, pack: Value, records: Value, taps: Value,
         scales.store(record, lane, when_odd)
         f.store("u16", bias & 32767, lane, _BIAS_LOW)
         f.store("u16", -(bias >> 15), lane, _BIAS_HIGH)  # times FLIP
-        assemble(f, transpose, {"record": record, "lane": lane}, "weight", taps=taps)
+        assemble(f, transpose, {"taps": taps}, {"record": record, "lane": lane}, scratch="weight")
         record += record_size
         lane += 2
     return odd
@@ -116,18 +116,18 @@ def _multiply(
             corner.set(corner + row_step)
 
     def three_by_three() -> None:
-        assemble(f, _hold_weights, {"weights": pack + _BIAS_HIGH}, layer=work)
+        assemble(f, _hold_weights, {"layer": work}, {"weights": pack + _BIAS_HIGH})
         down, back = tile.pitch - 2 * VECTOR, step - (tile.pitch << 1) - 2 * VECTOR
         reads = {"columns": columns, "down": down, "back": back, "layer": work, "saved": saved, "digit": digit}
         reads |= {"none": none, "weights": pack + _BIAS_LOW}
-        each_row(lambda: sums.set(assemble(f, _nine_taps, {"sums": sums, "at": corner}, **reads).sums))
+        each_row(lambda: sums.set(assemble(f, _nine_taps, reads, {"sums": sums, "at": corner}).sums))
 
     def any_row() -> None:
         window = f.variable(corner)
         with f.weighted(1 / 8), f.repeat(columns):
             changes = {"sums": sums, "weights": pack + _BIAS_LOW, "row": window, "rows": y.taps}
             reads = {"taps": x.taps, "pitch": tile.pitch, "layer": work, "saved": saved, "digit": digit, "none": none}
-            sums.set(assemble(f, _any_taps, changes, "at", **reads).sums)
+            sums.set(assemble(f, _any_taps, reads, changes, scratch="at").sums)
             window += step
 
     f.either((y.taps - 3 | x.taps - 3).equals(0), three_by_three, lambda: each_row(any_row))

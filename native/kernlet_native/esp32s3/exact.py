@@ -7,7 +7,7 @@ from kernlet_native.int8.step import MULTIPLIER, SHIFT, Params
 
 def high_product(f: Function, x: Value, y: Value | int) -> Value:
     """x·y >> 32"""
-    high: Value = assemble(f, lambda a, r: a.mulsh(r.high, r.x, r.y), gives="high", x=x, y=y).high
+    high: Value = assemble(f, lambda a, r: a.mulsh(r.high, r.x, r.y), {"x": x, "y": y}, gives="high").high
     return high
 
 

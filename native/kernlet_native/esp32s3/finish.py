@@ -128,7 +128,7 @@ class Finish:
 
         def block(signed: bool) -> None:
             changes = {"sums": sums, "target": target, "scales": scales, "layer": self.layer, "count": count}
-            assemble(f, partial(_results, self.sums, signed), changes, "digit none", step=target_step)
+            assemble(f, partial(_results, self.sums, signed), {"step": target_step}, changes, scratch="digit none")
 
         f.either(p.low < p.out_zero_point, lambda: block(True), lambda: block(False))
         with f.when(awkward.differs(0)):

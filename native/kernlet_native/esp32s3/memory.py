@@ -47,7 +47,7 @@ def fill(f: Function, vector: Value, target: Value, step: Value | int, count: Va
         with a.times(r.count):
             a.vst_by(0, r.target, r.step)
 
-    assemble(f, write, {"target": target}, vector=vector, step=step, count=count)
+    assemble(f, write, {"vector": vector, "step": step, "count": count}, {"target": target})
 
 
 def copy_runs(
@@ -64,7 +64,13 @@ def copy_runs(
     The inner loop takes a piece of every run. `piece` is a size among `pieces`, and comes from widest_piece().
     """
     reads = {"target": target[0], "target_step": target[1], "source": source[0], "source_step": source[1]}
-    assemble(f, partial(_copy_runs, pieces), {"left": size}, "to at first second", count=count, piece=piece, **reads)
+    assemble(
+        f,
+        partial(_copy_runs, pieces),
+        reads | {"count": count, "piece": piece},
+        {"left": size},
+        scratch="to at first second",
+    )
 
 
 def widest_piece(f: Function, pieces: Sequence[int], size: Value, places: Value) -> Value:

@@ -16,11 +16,11 @@ _RESULT, _FIRST, _SECOND, _ZERO, _LOW, _HIGH = range(6)
 
 def maximum(f: Function, otherwise: Label, *arguments: Value) -> None:
     step = Step(f, "max_pool_i8", *arguments)
-    _unless_aligned(step, otherwise)
+    f.jump(otherwise, ((step.input | step.out | step.p.channels) & 7).differs(0))
     limits = on_stack(f, 2 * VECTOR)
     store_words(f, in_every_byte(step.p.low), limits, 0)
     store_words(f, in_every_byte(step.p.high), limits, VECTOR)
-    assemble(f, lambda a, r: (a.vld(_LOW, r.at, VECTOR), a.vld(_HIGH, r.at, 0)), {"at": limits})
+    assemble(f, lambda a, r: (a.vld(_LOW, r.at, VECTOR), a.vld(_HIGH, r.at, 0)), changes={"at": limits})
 
     def take(a: Pie, r: Registers, taps: int) -> None:
         for register in (_FIRST, _SECOND)[:taps]:
@@ -33,13 +33,13 @@ def maximum(f: Function, otherwise: Label, *arguments: Value) -> None:
         a.vst_low_by(_RESULT, r.out, r.step)
 
     with _each_window(step, lambda a: a.vmax_s8(_RESULT, _LOW, _LOW), take) as (out, _):
-        out.set(assemble(f, store, {"out": out}, step=LANES).out)
+        out.set(assemble(f, store, {"step": LANES}, {"out": out}).out)
 
 
 def average(f: Function, otherwise: Label, *arguments: Value) -> None:
     step = Step(f, "average_pool_i8", *arguments)
     p, sums = step.p, on_stack(f, VECTOR)
-    _unless_aligned(step, otherwise)
+    f.jump(otherwise, ((step.input | p.channels) & 7).differs(0))
     f.jump(otherwise, p.kernel_height * p.kernel_width > _MOST_AVERAGED)
     assemble(f, lambda a, r: a.zero_q(_ZERO))
 
@@ -52,17 +52,13 @@ def average(f: Function, otherwise: Label, *arguments: Value) -> None:
             a.vadds_s16(_RESULT, _RESULT, register)
 
     with _each_window(step, lambda a: a.zero_q(_RESULT), take) as (out, taps):
-        assemble(f, lambda a, r: a.vst(_RESULT, r.sums, 0), sums=sums)
+        assemble(f, lambda a, r: a.vst(_RESULT, r.sums, 0), {"sums": sums})
         with f.count(sums, sums + VECTOR, 2) as lane:
             total = f.load("i16", lane)
             sign = total >> 31
             mean = (f.divide((total ^ sign) - sign + (taps >> 1), taps) ^ sign) - sign
             f.store("u8", f.larger(f.smaller(mean, p.high), p.low), out)
             out += 1
-
-
-def _unless_aligned(step: Step, otherwise: Label) -> None:
-    step.f.jump(otherwise, ((step.input | step.out | step.p.channels) & 7).differs(0))
 
 
 @contextmanager
@@ -96,5 +92,7 @@ def _each_window(
         with f.count(corner, corner + p.channels, LANES) as source:
             assemble(f, lambda a, r: start(a))
             with f.when(rows.differs(0)), f.weighted(2):
-                assemble(f, take_all, {"source": source, "rows": rows}, "at pairs", columns=columns, **steps)
+                assemble(
+                    f, take_all, steps | {"columns": columns}, {"source": source, "rows": rows}, scratch="at pairs"
+                )
             yield out, taps

@@ -15,6 +15,8 @@ from kernlet_native.esp32s3.memory import LANES, VECTOR, fill
 from kernlet_native.esp32s3.window import Axis, inside
 from kernlet_native.int8.step import Params
 
+_ZERO = 2  # the register
+
 
 def _span(axis: Axis, outputs: Value) -> Value:
     return (outputs - 1) * axis.stride + axis.taps
@@ -40,11 +42,15 @@ class Blocks:
 class Tile:
     """It lies at `address`, with rows `pitch` apart. `padding` is the address of a vector of the zero point."""
 
-    def __init__(self, f: Function, p: Params, axes: tuple[Axis, Axis], address: Value, pitch: Value, padding: Value):
+    def __init__(
+        self, f: Function, p: Params, axes: tuple[Axis, Axis], address: Value, pitch: Value, padding: Value
+    ) -> None:
         self.f, self.p, self.address, self.pitch, self.padding = f, p, address, pitch, padding
         self.y, self.x = axes
 
-    def fill(self, image: Value, channel: Value, channels: Value, at: tuple[Value, Value], size: tuple[Value, Value]):
+    def fill(
+        self, image: Value, channel: Value, channels: Value, at: tuple[Value, Value], size: tuple[Value, Value]
+    ) -> None:
         """For up to eight output channels, and `size` rows and columns of output pixels from row and column `at`."""
         f, p, y, x = self.f, self.p, self.y, self.x
         top, left, height, width = y.start(at[0]), x.start(at[1]), _span(y, size[0]), _span(x, size[1])
@@ -60,7 +66,7 @@ class Tile:
             def widen(write: Callable[[Pie, Registers], None], source: Value, target: Value, **more: Value) -> None:
                 changes = {"source": source, "target": target, "rows": rows}
                 reads = {"columns": columns, "step": step, "row_step": row_step, "pitch": self.pitch, **more}
-                assemble(f, partial(_each_row, write), changes, "at to value", **reads)
+                assemble(f, partial(_each_row, write), reads, changes, scratch="at to value")
 
             source, by_words, by_bytes, done = corner + channel, Label(), Label(), Label()
             f.jump(by_bytes, ((source | p.channels) << 30 | p.out_channels - p.channels).differs(0))
@@ -92,9 +98,6 @@ def _each_row(write: Callable[[Pie, Registers], None], a: Pie, r: Registers) -> 
     a.add_n(r.target, r.target, r.pitch)
     a.addi(r.rows, r.rows, -1)
     a.go("bnez", row, r.rows)
-
-
-_ZERO = 2
 
 
 def _store_widened(a: Pie, r: Registers, places: int) -> None:
