@@ -48,7 +48,7 @@ def fetch_by_slice(body, rows, index):
     return body.op("RESHAPE", [row, [1, UNITS]], (1, UNITS))
 
 
-def add_rnn(model, x, order, fetch=fetch_by_gather, store=store_by_slices):
+def add_rnn(model, x, order, fetch=fetch_by_gather, store=store_by_slices, rows=None):
     def step(body, turn, state, rows, source):
         index = body.op("GATHER", [order, turn], (), dtype="int32")
         new = body.op("FULLY_CONNECTED", [fetch(body, source, index), WEIGHTS, None])
@@ -56,7 +56,7 @@ def add_rnn(model, x, order, fetch=fetch_by_gather, store=store_by_slices):
         return state, store(body, rows, body.op("EXPAND_DIMS", [state, 0], (1, 1, UNITS)), index), source
 
     zeros = [model.constant(np.zeros(shape, np.float32)) for shape in ((1, UNITS), x.shape)]
-    return add_while(model, [*zeros, x], len(order), step)[:2]
+    return add_while(model, [zeros[0], rows or zeros[1], x], len(order), step)[:2]
 
 
 def rnn(x, order):

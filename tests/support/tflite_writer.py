@@ -5,7 +5,8 @@
     y = model.op("FULLY_CONNECTED", [x, model.constant(weights, 0.02), None], (1, 2), 0.3, 5)
     content = model.to_bytes(y)
 
-Options go by the schema's names, and an enumeration's value may be given by its name: padding="SAME".
+Options go by the schema's names, and an enumeration's value may be given by its name: padding="SAME". A custom
+operator's become its flexbuffer. `later`, on a tensor or among options, sets that field beyond the schema's.
 """
 
 import re
@@ -15,11 +16,12 @@ import flatbuffers
 import numpy as np
 import pytest
 import tflite
+from flatbuffers import flexbuffers
 
 _OPTIONS = {
     "MAX_POOL_2D": "Pool2D",
     "AVERAGE_POOL_2D": "Pool2D",
-    **dict.fromkeys(("MEAN", "SUM", "REDUCE_MAX", "REDUCE_PROD"), "Reducer"),
+    **dict.fromkeys(("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD", "REDUCE_ANY", "REDUCE_ALL"), "Reducer"),
     **dict.fromkeys(("MINIMUM", "MAXIMUM"), "MaximumMinimum"),
 }
 _ENUMERATIONS = {"padding": tflite.Padding, "fused_activation_function": tflite.ActivationFunctionType}
@@ -37,6 +39,8 @@ class Tensor:
     name: str = ""
     variable: bool = False
     signature: tuple = None
+    block: int = 0  # If not 0, it is stored sparse, in blocks of this many along its last axis.
+    later: int = None
 
 
 class Subgraph:
@@ -105,9 +109,13 @@ class _Writer:
         self.builder.Finish(root, b"TFL3")
         return bytes(self.builder.Output())
 
-    def table(self, table, /, **fields):
+    def table(self, table, /, later=None, **fields):
         fields = {name: self.field(value) for name, value in fields.items() if value is not None}
-        getattr(tflite, f"{table}Start")(self.builder)
+        if later:
+            self.builder.StartObject(later + 1)
+            self.builder.PrependUint32Slot(later, 1, 0)
+        else:
+            getattr(tflite, f"{table}Start")(self.builder)
         for name, value in fields.items():
             getattr(tflite, f"{table}Add{name.title().replace('_', '')}")(self.builder, value)
         return getattr(tflite, f"{table}End")(self.builder)
@@ -136,6 +144,7 @@ class _Writer:
 
     def tensor(self, tensor):
         quantization = buffer = None
+        data, sparsity = self.sparse(tensor.data, tensor.block) if tensor.block else (tensor.data, None)
         if tensor.scale is not None:
             scales = np.atleast_1d(np.float32(tensor.scale))
             zero_points = np.zeros(len(scales), np.int64) + tensor.zero_point
@@ -144,8 +153,8 @@ class _Writer:
             )
         if tensor.data is not None:
             buffer = len(self.buffers)
-            self.builder.Prep(16, tensor.data.nbytes)
-            self.buffers.append(self.table("Buffer", data=np.frombuffer(tensor.data.tobytes(), np.uint8)))
+            self.builder.Prep(16, data.nbytes)
+            self.buffers.append(self.table("Buffer", data=np.frombuffer(data.tobytes(), np.uint8)))
         return self.table(
             "Tensor",
             shape=tensor.shape,
@@ -155,7 +164,26 @@ class _Writer:
             buffer=buffer,
             quantization=quantization,
             is_variable=tensor.variable,
+            sparsity=sparsity,
+            later=tensor.later,
         )
+
+    def sparse(self, data, block):
+        """The elements that are stored, and their SparsityParameters: compressed rows of blocks."""
+        blocks = data.reshape(-1, data.shape[-1] // block, block)
+        kept = blocks.any(2)
+        rows = self.table(
+            "DimensionMetadata",
+            format=tflite.DimensionType.SPARSE_CSR,
+            array_segments_type=tflite.SparseIndexVector.Uint16Vector,
+            array_segments=self.table("Uint16Vector", values=np.cumsum([0, *kept.sum(1)]).astype(np.uint16)),
+            array_indices_type=tflite.SparseIndexVector.Uint8Vector,
+            array_indices=self.table("Uint8Vector", values=kept.nonzero()[1].astype(np.uint8)),
+        )
+        *outer, inner = (self.table("DimensionMetadata", dense_size=size) for size in (*data.shape[:-1], block))
+        levels = [*outer, rows, inner][: data.ndim + (block > 1)]
+        fields = {"traversal_order": list(range(len(levels))), "block_map": [data.ndim - 1] if block > 1 else None}
+        return blocks[kept], self.table("SparsityParameters", dim_metadata=self.tables(levels), **fields)
 
     def operator(self, kind, inputs, outputs, options):
         fields = {"opcode_index": self.kinds.setdefault(kind, len(self.kinds))}
@@ -164,6 +192,8 @@ class _Writer:
             named = {key: getattr(_ENUMERATIONS[key], options[key]) for key in _ENUMERATIONS if key in options}
             fields["builtin_options"] = self.table(table, **options | named)
             fields["builtin_options_type"] = getattr(tflite.BuiltinOptions, table)
+        elif options and not hasattr(tflite.BuiltinOperator, kind):
+            fields["custom_options"] = np.frombuffer(flexbuffers.Dumps(options), np.uint8)
         return self.table("Operator", inputs=_indices(inputs), outputs=_indices(outputs), **fields)
 
     def code(self, kind):

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from kernlet_sim.klm.program import Program
+from kernlet_sim.oracle import Oracle
 from kernlet_tools import limits
 from kernlet_tools.convert import convert
 from kernlet_tools.errors import KernletError
@@ -25,13 +26,13 @@ def test_one_message_lists_everything_unsupported(tmp_path):
     x = model.op("SIN", [model.op("COS", [model.op("SIN", [model.input((1, 4))])])])
     x = model.op("FlexErf", [model.op("FLOOR_MOD", [x, 2.0])])
     x = model.op("ADD", [x, x], fused_activation_function="SIGN_BIT")
-    shaped = model.op("RESHAPE", [x, model.op("ARG_MAX", [x, 1], (1,), dtype="int32")])
+    shaped = model.op("RESHAPE", [x, model.op("WHERE", [x], (1,), dtype="int32")])
     assert refusal(model.to_bytes(shaped), tmp_path).splitlines()[1:-1] == [
         "  SIN",
         "  COS",
         "  the custom operator 'FlexErf'",
-        "  ARG_MAX",
-        "  FLOOR_MOD: supported on shapes and constants, but here it takes the model's data",
+        "  WHERE",
+        "  FLOOR_MOD: supported on integers, but here it takes real numbers",
         "  ADD: the fused activation SIGN_BIT",
     ]
 
@@ -46,7 +47,8 @@ def dense(weights=(0.1,), bias_scale=0.01, x=("int8", 0.1), **options):
     ("changes", "cause"),
     [
         ({"weights_format": 1}, "the option weights_format=1"),
-        ({"weights": (0.1, 3)}, "asymmetric weights"),
+        ({"later": 5}, "FULLY_CONNECTED: the field quant_spec, which is newer"),
+        ({"later": 7}, "the field number 7 of FullyConnectedOptions"),
         ({"weights": ([0.1, 0.1], [0, 1])}, "is quantised by channel"),
         ({"weights": ([0.1] * 4, 0, 1)}, "a scale along axis 1"),
         ({"weights": ([0.1] * 3,)}, "FULLY_CONNECTED: its operands are malformed"),
@@ -54,7 +56,7 @@ def dense(weights=(0.1,), bias_scale=0.01, x=("int8", 0.1), **options):
         ({"x": ("int8", 0.0)}, "impossible scale or zero point"),
         ({"x": ("int8", 0.1, 300)}, "impossible scale or zero point"),
         ({"x": ("int8", [0.1] * 4)}, "is quantised by channel"),
-        ({"x": ("int64",)}, "int64"),
+        ({"x": ("uint32",)}, "uint32"),
     ],
 )
 def test_no_option_or_quantisation_field_is_ignored(tmp_path, changes, cause):
@@ -62,13 +64,32 @@ def test_no_option_or_quantisation_field_is_ignored(tmp_path, changes, cause):
     assert cause in refusal(dense(**changes), tmp_path)
 
 
-def test_only_the_batch_may_be_dynamic(tmp_path):
+def test_weights_in_an_external_buffer(tmp_path):
+    model = Model()
+    y = model.op("ADD", [model.input((1, 4)), model.tensor((4,), "float32", name="w", later=10)])
+    assert "'w' has the field external_buffer, which is newer" in refusal(model.to_bytes(y), tmp_path)
+
+
+def test_dynamic_axes_take_the_sizes_that_are_asked_for(tmp_path):
     def content(signature):
         model = Model()
         return model.to_bytes(model.op("TANH", [model.input((1, 1, 4), name="x", signature=signature)]))
 
     assert converted(content((-1, 1, 4)), tmp_path).tensors[0].shape == (1, 1, 4)
-    assert "'x' has the shape [None, None, 4]" in refusal(content((-1, -1, 4)), tmp_path)
+    assert "'x' has no fixed size along axis 1: give --input-shape 1x?x4" in refusal(content((-1, -1, 4)), tmp_path)
+    program = converted(content((-1, -1, 4)), tmp_path, input_shape="1x7x4")
+    assert program.tensors[program.outputs[0]].shape == (1, 7, 4)
+
+
+@pytest.mark.parametrize("kind", ["SIN", "MyOwn", "FLOOR_MOD"])
+def test_operators_after_until_do_not_matter(tmp_path, kind):
+    model = Model()
+    x = model.op("TANH", [model.op("NEG", [model.input((1, 4))], name="net/first/Neg")], name="net/features/Tanh")
+    content = model.to_bytes(model.op("EXP", [model.op(kind, [x, 2.0])], name="net/last/Exp"))
+    assert "--until LAYER" in refusal(content, tmp_path)
+    for layer, result in ("first", -0.5), ("features", np.tanh(-0.5)):
+        assert Oracle(converted(content, tmp_path, until=layer)).predict([[0.5] * 4]) == pytest.approx(result)
+    assert kind in refusal(content, tmp_path, until="last")
 
 
 def test_stored_shapes_are_not_trusted(tmp_path):

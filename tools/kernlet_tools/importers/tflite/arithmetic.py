@@ -1,37 +1,35 @@
-"""The operators with which exporters work out shapes and count turns. Most run on constants alone.
+"""Comparisons, logic and casts, and the operators with which exporters work out shapes and count turns.
 
-The model's own data may be compared in order to select by it, as SELU and a thresholded ReLU do.
+On constants, each is worked out here in the file's own dtypes. Some also take the model's data.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from kernlet_tools import limits
 from kernlet_tools.errors import KernletError
-from kernlet_tools.graph import FLOAT, Value, constant
-from kernlet_tools.importers.tflite.layers import reduced
+from kernlet_tools.graph import FLOAT, INDEX, Value, constant
+from kernlet_tools.importers import choices
+from kernlet_tools.importers.tflite import functions
 from kernlet_tools.importers.tflite.scope import Call, Rule
 
 
-@dataclass(eq=False, kw_only=True)
-class Comparison(Value):
-    """Booleans that say where `test` is above 0, or, if `negated`, where it is not."""
-
-    test: Value
-    negated: bool
+def _is_constant(call: Call) -> bool:
+    return all(value.data is not None and value.type.scale is None for value in call.operands)
 
 
 def _arrays(call: Call) -> list[np.ndarray]:
-    if any(value.data is None or value.type.scale is not None for value in call.operands):
+    if not _is_constant(call):
         raise KernletError("supported on shapes and constants, but here it takes the model's data")
     return [call.array(position) for position in range(len(call.inputs))]
 
 
-def _elementwise(function: Callable[..., Any]) -> Callable[[Call], Value]:
-    def rule(call: Call) -> Value:
+def _elementwise(function: Callable[..., Any], on_data: Rule) -> Rule:
+    def rule(call: Call) -> Any:
+        if not _is_constant(call):
+            return on_data(call)
         arrays = _arrays(call)
         limits.check_shape(np.broadcast_shapes(*(array.shape for array in arrays)))
         with np.errstate(all="ignore"):
@@ -40,9 +38,11 @@ def _elementwise(function: Callable[..., Any]) -> Callable[[Call], Value]:
     return rule
 
 
-def _reduction(function: Callable[..., Any]) -> Rule:
-    def rule(call: Call) -> Value:
-        axes, shape = reduced(call)
+def _reduction(function: Callable[..., Any], on_data: str = "") -> Rule:
+    def rule(call: Call) -> Any:
+        if on_data and not _is_constant(call):
+            return functions.reduction(on_data)(call)
+        axes, shape = functions.reduced(call)
         return constant(function(_arrays(call)[0], axis=axes).reshape(shape), call.type)
 
     return rule
@@ -59,37 +59,56 @@ def _range(call: Call) -> Value:
     return constant(np.arange(start, stop, step), call.type)
 
 
-def _comparison(function: Callable[..., Any], swapped: bool, negated: bool) -> Rule:
-    def rule(call: Call) -> Value:
-        if all(value.data is not None and value.type.scale is None for value in call.operands):
-            return _elementwise(function)(call)
-        a, b = (call.graph.convert(value, FLOAT) for value in call.operands)
-        test = call.step("subtract", *((b, a) if swapped else (a, b)))
-        return Comparison(test.shape, call.type, test=test, negated=negated)
+def _running_sum(call: Call) -> Value:
+    (x, _), axis = _arrays(call), call.ints(1)[0]
+    total = np.flip(np.flip(x, axis).cumsum(axis), axis) if call.option("reverse") else x.cumsum(axis)
+    return constant(total - x if call.option("exclusive") else total, call.type)
+
+
+def _compare(call: Call) -> Value:
+    return choices.compare(call.graph, call.kind.lower(), call[0], call[1], call.name)
+
+
+def _logic(op: str) -> Rule:
+    return lambda call: call.step(op, call.held(call[0]), call.held(call[1]))
+
+
+def _division(function: str) -> Rule:
+    def rule(call: Call) -> Any:
+        if not call.has_indices:
+            raise KernletError("supported on integers, but here it takes real numbers")
+        return functions.binary(function)(call)
 
     return rule
 
 
-def _chosen(call: Call, where: Comparison, a: Value, b: Value) -> Value:
-    choices = [call.graph.convert(value, FLOAT) for value in ((b, a) if where.negated else (a, b))]
-    return call.graph.convert(call.step("select", where.test, *choices), call.type)
-
-
-def _select(call: Call) -> Value:
+def _choose(call: Call) -> Value:
     where, a, b = call.operands
-    if call.kind == "SELECT" and where.shape not in ((), a.shape):
-        raise KernletError("a condition for each row")
-    return _chosen(call, where, a, b) if isinstance(where, Comparison) else _elementwise(np.where)(call)
+    if where.data is not None and not np.ptp(where.data.view(np.uint8)):
+        chosen = call.typed(call.held(a if where.data.flat[0] else b))
+        return call.step("broadcast", chosen, shape=np.broadcast_shapes(where.shape, a.shape, b.shape))
+    return call.typed(choices.choose(call.graph, where, a, b, call.name))
 
 
-def _cast(call: Call) -> Value:
-    call.option("in_data_type"), call.option("out_data_type")
+def _select(call: Call) -> Any:
+    where, a = call[0], call[1]
+    if call.kind == "SELECT" and len(where.shape) == 1:  # A condition for each row
+        call.inputs[0] = call.graph.reshape(where, (where.size, *[1] * (len(a.shape) - 1)))
+    return _elementwise(np.where, _choose)(call)
+
+
+def _cast_data(call: Call) -> Value:
     x = call[0]
-    if isinstance(x, Comparison) and call.type == FLOAT:
-        return _chosen(call, x, constant(1, FLOAT), constant(0, FLOAT))
-    if x.data is None and x.type.scale is None and (x.type == call.type or call.type == FLOAT):
-        return call.graph.convert(x, call.type)
-    return _elementwise(np.asarray)(call)
+    if x.type.scale is not None or call.type.scale is not None or call.type.dtype == "float16":
+        raise KernletError(f"the model's data from {x.type.dtype} to {call.type.dtype}, where one is not plain")
+    if call.declared().dtype == "bool":
+        return choices.compare(call.graph, "not_equal", x, constant(0, INDEX), call.name)
+    return call.typed(x if call.type in (FLOAT, x.type) else choices.indices_of(call.graph, x))
+
+
+def _cast(call: Call) -> Any:
+    call.option("in_data_type"), call.option("out_data_type")
+    return _elementwise(np.asarray, _cast_data)(call)
 
 
 RULES: dict[str, Rule] = {
@@ -97,21 +116,21 @@ RULES: dict[str, Rule] = {
     "RANK": lambda call: constant(len(call[0].shape), call.type),
     "ZEROS_LIKE": lambda call: constant(np.full(call[0].shape, call.type.zero_point), call.type),
     "RANGE": _range,
+    "CUMSUM": _running_sum,
     "CAST": _cast,
     "REDUCE_PROD": _reduction(np.prod),
-    "REDUCE_ALL": _reduction(np.all),
-    "REDUCE_ANY": _reduction(np.any),
+    "REDUCE_ALL": _reduction(np.all, "reduce_min"),
+    "REDUCE_ANY": _reduction(np.any, "reduce_max"),
     "BROADCAST_ARGS": lambda call: constant(np.broadcast_shapes(call.ints(0), call.ints(1)), call.type),
-    "FLOOR_DIV": _elementwise(np.floor_divide),
-    "FLOOR_MOD": _elementwise(np.mod),
+    "FLOOR_DIV": _elementwise(np.floor_divide, _division("floor_divide")),
+    "FLOOR_MOD": _elementwise(np.mod, _division("floor_mod")),
     "SELECT": _select,
     "SELECT_V2": _select,
-    "GREATER": _comparison(np.greater, swapped=False, negated=False),
-    "LESS": _comparison(np.less, swapped=True, negated=False),
-    "GREATER_EQUAL": _comparison(np.greater_equal, swapped=True, negated=True),
-    "LESS_EQUAL": _comparison(np.less_equal, swapped=False, negated=True),
+    "LOGICAL_AND": _elementwise(np.logical_and, _logic("minimum")),
+    "LOGICAL_OR": _elementwise(np.logical_or, _logic("maximum")),
+    "LOGICAL_NOT": _elementwise(np.logical_not, lambda call: choices.negation(call.graph, call[0], call.name)),
     **{
-        kind: _elementwise(getattr(np, kind.lower()))
-        for kind in "EQUAL NOT_EQUAL LOGICAL_AND LOGICAL_OR LOGICAL_NOT".split()
+        kind: _elementwise(getattr(np, kind.lower()), _compare)
+        for kind in "GREATER GREATER_EQUAL LESS LESS_EQUAL EQUAL NOT_EQUAL".split()
     },
 }

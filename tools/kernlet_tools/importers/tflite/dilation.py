@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kernlet_tools.graph import Value
+from kernlet_tools.importers.choices import producer
 from kernlet_tools.importers.tflite.moves import padding
 from kernlet_tools.importers.tflite.scope import Call, Rule
 from kernlet_tools.operations import NO_PADDING, Pair
@@ -49,7 +50,7 @@ def _batch_to_space(call: Call) -> Value:
 
 def _dilated(call: Call, block: list[int], crops: Sequence[Pair]) -> Value | None:
     """One dilated convolution, if the input is a plain one of a SPACE_TO_BATCH_ND's result."""
-    conv = call.producer(_before_reshapes(call, call[0]))
+    conv = producer(call.graph, _before_reshapes(call, call[0]))
     if conv is None or conv.op not in ("conv", "depthwise"):
         return None
     spaced = _before_reshapes(call, conv.inputs[0])
@@ -76,7 +77,7 @@ def _image(x: Value, axes: list[int]) -> tuple[int, ...]:
 
 
 def _before_reshapes(call: Call, x: Value) -> Value:
-    while x not in call.importer.spaced and (node := call.producer(x)):
+    while x not in call.importer.spaced and (node := producer(call.graph, x)):
         if node.op != "reshape" or node.inputs[0].type != x.type:
             break
         x = node.inputs[0]

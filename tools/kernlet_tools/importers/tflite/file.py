@@ -6,6 +6,7 @@ import struct
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,11 @@ import tflite
 
 from kernlet_tools import limits
 from kernlet_tools.errors import KernletError
+from kernlet_tools.importers.tflite import c_source, sparse
+
+# How many fields this reader knows of each table. A later one may change what the others mean.
+_KNOWN_FIELDS = {"Tensor": 10, "QuantizationParameters": 7, "Operator": 14}
+_LATER_FIELDS = {("Tensor", 10): "external_buffer", ("FullyConnectedOptions", 5): "quant_spec"}
 
 
 @dataclass(eq=False)
@@ -26,7 +32,7 @@ class Tensor:
     zero_points: tuple[int, ...]
     axis: int  # Of the scales
     is_variable: bool
-    feature: str | None  # An encoding that kernlet does not read
+    feature: str | None  # What it has that kernlet does not read, and the remedy
 
 
 @dataclass(eq=False)
@@ -36,6 +42,12 @@ class Operator:
     outputs: tuple[int, ...]
     intermediates: tuple[int, ...]
     options: dict[str, Any]
+    custom_options: bytes | None  # None for a built-in operator
+    later_field: str | None
+
+    @property
+    def title(self) -> str:
+        return self.kind if self.custom_options is None else f"the custom operator {self.kind!r}"
 
 
 @dataclass(eq=False)
@@ -49,6 +61,8 @@ class Subgraph:
 def read(path: Path) -> list[Subgraph]:
     limits.check("bytes in its file", path.stat().st_size)
     content = path.read_bytes()
+    if content and content[4:8] != b"TFL3" and path.suffix.lower() in c_source.SUFFIXES:
+        content = c_source.model_in(path, content)
     if content[4:8] != b"TFL3":
         raise KernletError(f"{path} is {'not a TensorFlow Lite model' if content else 'empty'}: export it again")
     try:
@@ -98,15 +112,17 @@ class _Reader:
         shape, quantisation = _vector(table, "Shape"), table.Quantization()
         scales, zero_points = _vector(quantisation, "Scale"), _vector(quantisation, "ZeroPoint")
         axis = quantisation.QuantizedDimension() if quantisation else 0
-        feature = "sparse storage" if table.Sparsity() else None
+        feature = _later_field(table, quantisation)
         if quantisation and quantisation.DetailsType():
-            feature = "custom or blockwise quantisation"
-        data = None if feature else self._data(table.Buffer(), dtype, shape)
+            feature = "custom or blockwise quantisation: quantise the model with a scale for each channel"
+        elif dtype.startswith("type "):
+            feature = f"a dtype that is newer than kernlet's schema (number {table.Type()}): use int8 or float32"
+        data = None if feature else self._data(table.Buffer(), dtype, shape, table.Sparsity())
         name, signature = _text(table.Name()), _vector(table, "ShapeSignature")
         dtype = "int8" if dtype == "int4" and data is not None else dtype
         return Tensor(name, dtype, shape, signature, data, scales, zero_points, axis, table.IsVariable(), feature)
 
-    def _data(self, index: int, dtype: str, shape: tuple[int, ...]) -> np.ndarray | None:
+    def _data(self, index: int, dtype: str, shape: tuple[int, ...], sparsity: Any) -> np.ndarray | None:
         if index == 0 or not re.fullmatch(r"u?int\d+|float\d+|bool", dtype):
             return None
         if index >= self._model.BuffersLength():
@@ -116,14 +132,17 @@ class _Reader:
             octets = buffer.DataAsNumpy()
         elif buffer.Offset() > 1:  # Stored after the flatbuffer
             octets = np.frombuffer(self._content, np.uint8, buffer.Size(), buffer.Offset())
+        elif 0 in shape or sparsity:
+            octets = np.zeros(0, np.uint8)
         else:
-            return np.zeros(shape, "int8" if dtype == "int4" else dtype) if 0 in shape else None
-        if dtype == "int4":
-            nibbles = np.stack([octets << 4, octets], 1).view(np.int8) >> 4
-            return nibbles.ravel()[: math.prod(shape)].reshape(shape)
+            return None
         if min(shape, default=0) < 0:
             raise ValueError("a constant has no fixed shape")
-        return octets.view(dtype).reshape(shape)
+        if dtype == "int4":
+            elements = (np.stack([octets << 4, octets], 1).view(np.int8) >> 4).ravel()[: math.prod(shape)]
+        else:
+            elements = octets.view(dtype)
+        return sparse.densified(elements, shape, sparsity) if sparsity else elements.reshape(shape)
 
     def _operator(self, table: Any) -> Operator:
         if table.OpcodeIndex() >= self._model.OperatorCodesLength():
@@ -131,22 +150,48 @@ class _Reader:
         code = self._model.OperatorCodes(table.OpcodeIndex())
         number = max(code.BuiltinCode(), code.DeprecatedBuiltinCode())
         kind = names(tflite.BuiltinOperator).get(number, f"operator {number}")
-        if kind == "CUSTOM":
-            kind = f"the custom operator {_text(code.CustomCode())!r}"
+        custom = bytes(_vector(table, "CustomOptions")) if kind == "CUSTOM" else None
         inputs, outputs, inner = (_vector(table, field) for field in ("Inputs", "Outputs", "Intermediates"))
-        return Operator(kind, inputs, outputs, inner, _options(table))
+        options = _options_table(table)
+        kind = kind if custom is None else _text(code.CustomCode())
+        return Operator(kind, inputs, outputs, inner, _options(options), custom, _later_field(table, options))
 
 
-def _options(operator: Any) -> dict[str, Any]:
-    """Every field of the operator's options, under the schema's own names."""
+def _later_field(*tables: Any) -> str | None:
+    """Names the first field of these tables that is newer than the schema package."""
+    for table in filter(None, tables):
+        kind, stored = type(table).__name__, table._tab
+        (size,) = struct.unpack_from(
+            "<H", stored.Bytes, stored.Pos - struct.unpack_from("<i", stored.Bytes, stored.Pos)[0]
+        )
+        for number in range(_KNOWN_FIELDS.get(kind) or _field_count(kind), size // 2 - 2):
+            if stored.Offset(4 + 2 * number):
+                name = _LATER_FIELDS.get((kind, number), f"number {number} of {kind}")
+                return f"the field {name}, which is newer than kernlet's schema: export the model without it"
+    return None
+
+
+@cache
+def _field_count(kind: str) -> int:
+    counts: list[int] = []
+    getattr(tflite, f"{kind}Start")(SimpleNamespace(StartObject=counts.append))
+    return counts[0]
+
+
+def _options_table(operator: Any) -> Any:
     kind, stored = names(tflite.BuiltinOptions).get(operator.BuiltinOptionsType(), "NONE"), operator.BuiltinOptions()
     if kind == "NONE" or stored is None:
-        return {}
+        return None
     table = getattr(tflite, kind)()
     table.Init(stored.Bytes, stored.Pos)
+    return table
+
+
+def _options(table: Any) -> dict[str, Any]:
+    """Every field of an operator's options, under the schema's own names."""
     return {
         name: _vector(table, field) if hasattr(table, f"{field}AsNumpy") else getattr(table, field)()
-        for field, name in _fields(kind).items()
+        for field, name in (_fields(type(table).__name__) if table else {}).items()
     }
 
 

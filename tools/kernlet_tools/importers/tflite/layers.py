@@ -1,7 +1,8 @@
-"""The operators that compute."""
+"""The operators with weights or a window, and the product of matrices."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from kernlet._operators import same_padding
 
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import FLOAT, Type, Value, constant
+from kernlet_tools.importers import compose
+from kernlet_tools.importers.tflite import unsigned
 from kernlet_tools.importers.tflite.file import names
 from kernlet_tools.importers.tflite.scope import Call, Rule, type_of
 from kernlet_tools.operations import NO_CLAMP
@@ -31,32 +34,30 @@ def weights(call: Call, position: int, axis: int = 0) -> Value:
     """In the type that suits the operator's first input, with the output channels' `axis` first."""
     value = call[position]
     call.array(position)
-    stored = call.importer.per_channel.get(value)
+    stored = call.importer.stored.get(value)
     if call[0].type.scale is None:  # Dynamic-range models have quantised weights here.
-        value = call.graph.convert(value, FLOAT)
+        real = call.graph.convert(value, FLOAT)
+        value = replace(real, packing="int8") if value.type.dtype == "int8" else real
     elif stored and stored.data is not None:
-        if stored.data.ndim > 1 and stored.axis != axis:
+        if stored.data.ndim > 1 and len(stored.scales) > 1 and stored.axis != axis:
             raise KernletError(f"weights with a scale along axis {stored.axis}, not along their outputs")
         return constant(np.moveaxis(stored.data, axis, 0), type_of(stored), stored.name)
-    elif value.type.dtype == "uint8" or value.type.zero_point:
-        raise KernletError("asymmetric weights, as TensorFlow 1 made them: quantise the model to int8")
+    elif value.type.zero_point and value.type.dtype == call[0].type.dtype == "int8":
+        value = unsigned.centred(value)
     return call.step("transpose", value, order=(axis, *(i for i in range(len(value.shape)) if i != axis)))
 
 
 def bias(call: Call, position: int, kernel: Value) -> Value:
-    scale = call[0].type.scale
+    """Its integers count as they are, whatever scale the file gives them, as in TensorFlow Lite Micro."""
     if call.optional(position) is None:
         integers = Type("int64" if call[0].type.dtype == "int16" else "int32")  # A sum is rounded by its bias's width.
-        return constant(np.zeros(kernel.shape[0]), FLOAT if scale is None else integers)
-    value = call.graph.reshape(weights(call, position), kernel.shape[:1])
-    if value.type.scale is not None:
-        error = np.abs(np.multiply(kernel.type.scale, scale) - value.type.scale).max()
-        if error > 0.02 * call.type.scale:  # TensorFlow Lite's own bound
-            raise KernletError("a bias whose scale is not the input's times the weights'")
-    return value
+        return constant(np.zeros(kernel.shape[0]), FLOAT if call[0].type.scale is None else integers)
+    return call.graph.reshape(weights(call, position), kernel.shape[:1])
 
 
 def _layer(call: Call, op: str, x: Value, kernel: Value, **attributes: Any) -> Value:
+    if op != "depthwise":
+        x, kernel = unsigned.narrowed(call.graph, x, kernel, call.name)
     return call.result(op, x, kernel, bias(call, 2, kernel), **attributes)
 
 
@@ -81,21 +82,57 @@ def _depthwise(call: Call) -> Value:
     return _layer(call, "depthwise", call[0], kernel, **_sliding(call, kernel.shape[1:]))
 
 
+def _transpose_conv(call: Call) -> Value:
+    batch, *sizes, outputs = call.ints(0)
+    call.inputs[0] = call[2]  # Where the other layers have it
+    x, kernel = unsigned.narrowed(call.graph, call[0], weights(call, 1), call.name)
+    strides, same = (call.option("stride_h"), call.option("stride_w")), call.option("padding") == tflite.Padding.SAME
+    if (batch, outputs) != (x.shape[0], kernel.shape[0]) or min(*strides, *sizes) < 1:
+        raise KernletError(f"an output of shape {[batch, *sizes, outputs]}, which does not suit its input")
+    starts = [same_padding(*axis)[0] if same else 0 for axis in zip(sizes, kernel.shape[1:3], strides, strict=True)]
+    crops = [range(start, start + size) for start, size in zip(starts, sizes, strict=True)]
+    conv = {"name": call.name, "type": call.type, "clamp": clamp(call)}
+    return compose.transposed_conv(call.graph, x, kernel, bias(call, 3, kernel), strides, crops, **conv)
+
+
 def _dense(call: Call) -> Value:
-    x, kernel = call[0], weights(call, 1)
+    x, inputs = call[0], call[1].shape[1]
     if not call.option("keep_num_dims"):
-        x = call.graph.reshape(x, (x.size // kernel.shape[1], kernel.shape[1]))
+        x = call.graph.reshape(x, (x.size // inputs, inputs))
+    if call[1].data is None:
+        return _dense_by_data(call, x)
+    kernel = weights(call, 1)
+    if kernel.type.scale and not isinstance(kernel.type.scale, tuple) and (given := call.optional(2)):
+        # The one case in which TensorFlow Lite Micro checks a bias's scale, and this is its bound.
+        error = abs(kernel.type.scale * x.type.scale - (given.type.scale or 0))
+        if given.type.scale and np.any(given.data) and error > 0.02 * call.type.scale:
+            raise KernletError("a bias whose scale is not the input's times the weights': quantise the model again")
     return _layer(call, "dense", x, kernel, clamp=clamp(call))
 
 
+def _dense_by_data(call: Call, x: Value) -> Value:
+    """What the converter makes of a product of two computed matrices."""
+    rows, given = call.graph.reshape(x, (x.size // x.shape[-1], x.shape[-1])), call.optional(2)
+    if given is None or (given.data is not None and not given.data.any()):
+        total = call.result("matmul", rows, call[1], transposed=True)
+    else:
+        rows, matrix, given = (call.graph.convert(value, FLOAT) for value in (rows, call[1], given))
+        total = call.typed(call.step("add", call.step("matmul", rows, matrix, transposed=True), given))
+    total = total if clamp(call) == NO_CLAMP else call.step("clamp", total, clamp=clamp(call))
+    return call.graph.reshape(total, (*x.shape[:-1], total.shape[-1]))
+
+
 def _matmul(call: Call) -> Value:
-    x, rank = call[0], len(call[1].shape)
-    if math.prod(call[1].shape[:-2]) != 1:
-        raise KernletError("a batch of matrices on the right")
+    x, y, transposed = call[0], call[1], bool(call.option("adj_y"))
     if call.option("adj_x"):
         *batch, rows, columns = range(len(x.shape))
         x = call.step("transpose", x, order=(*batch, columns, rows))
-    kernel = weights(call, 1, axis=rank - 2 if call.option("adj_y") else rank - 1)
+    if y.data is None or math.prod(y.shape[:-2]) != 1:
+        if call.type == FLOAT:
+            x, y = call.graph.convert(x, FLOAT), call.graph.convert(y, FLOAT)
+        return call.result("matmul", x, y, transposed=transposed)
+    rank = len(y.shape)
+    kernel = weights(call, 1, axis=rank - 2 if transposed else rank - 1)
     x = call.graph.reshape(x, (1,) * (rank - len(x.shape)) + x.shape)
     return _layer(call, "dense", x, call.graph.reshape(kernel, (kernel.shape[0], kernel.shape[-1])))
 
@@ -108,84 +145,20 @@ def _pool(op: str) -> Rule:
     return rule
 
 
-def reduced(call: Call) -> tuple[tuple[int, ...], tuple[int, ...]]:
-    """A reduction's axes, and its result's shape."""
-    shape, keep = call[0].shape, call.option("keep_dims")
-    axes = tuple(sorted({call.axis(axis, len(shape)) for axis in call.ints(1)}))
-    return axes, tuple(1 if axis in axes else extent for axis, extent in enumerate(shape) if keep or axis not in axes)
-
-
-def _reduction(op: str) -> Rule:
-    def rule(call: Call) -> Value:
-        axes, shape = reduced(call)
-        return call.graph.reshape(call.result(op, call[0], axes=axes), shape)
-
-    return rule
-
-
-def _binary(op: str) -> Rule:
-    return lambda call: call.result(op, call[0], call[1], clamp=clamp(call))
-
-
-def _unary(op: str, **attributes: Any) -> Rule:
-    return lambda call: call.result(op, call[0], **attributes)
-
-
-def _in_floats(call: Call) -> list[Value]:
-    return [call.graph.convert(value, FLOAT) for value in call.operands]
-
-
-def _squared_difference(call: Call) -> Value:
-    difference = call.step("subtract", *_in_floats(call))
-    return call.graph.convert(call.step("multiply", difference, difference), call.type)
-
-
-def _prelu(call: Call) -> Value:
-    x, slopes = _in_floats(call)
-    below = call.step("multiply", call.step("clamp", x, clamp=(-math.inf, 0)), slopes)
-    return call.graph.convert(call.step("add", below, call.step("clamp", x, clamp=CLAMPS["RELU"])), call.type)
-
-
-def _l2_normalization(call: Call) -> Value:
-    (x,) = _in_floats(call)
-    squares = call.step("sum", call.step("multiply", x, x), axes=(len(x.shape) - 1,))
-    length = call.step("clamp", call.step("sqrt", squares), clamp=(1e-6, math.inf))
-    unit = call.step("divide", x, call.graph.reshape(length, (*length.shape, 1)), clamp=clamp(call))
-    return call.graph.convert(unit, call.type)
-
-
-def _add_n(call: Call) -> Value:
-    total, *others = _in_floats(call)
-    for value in others:
-        total = call.step("add", total, value)
-    return call.graph.convert(total, call.type)
+def _bilinear(call: Call) -> Value:
+    size, corners = tuple(call.ints(1)), bool(call.option("align_corners"))
+    pairs = zip(call[0].shape[1:3], size, strict=True)
+    step = tuple((old - 1) / (new - 1) if corners and new > 1 else old / new for old, new in pairs)
+    return call.result("bilinear", call[0], size=size, step=step, centres=bool(call.option("half_pixel_centers")))
 
 
 RULES: dict[str, Rule] = {
     "CONV_2D": _conv,
     "DEPTHWISE_CONV_2D": _depthwise,
+    "TRANSPOSE_CONV": _transpose_conv,
     "FULLY_CONNECTED": _dense,
     "BATCH_MATMUL": _matmul,
     "MAX_POOL_2D": _pool("max_pool"),
     "AVERAGE_POOL_2D": _pool("average_pool"),
-    **{kind: _reduction(kind.lower()) for kind in ("MEAN", "SUM", "REDUCE_MAX")},
-    **{kind: _binary(kind.lower()) for kind in ("ADD", "MINIMUM", "MAXIMUM")},
-    "SUB": _binary("subtract"),
-    "MUL": _binary("multiply"),
-    "DIV": _binary("divide"),
-    "SQUARE": lambda call: call.result("multiply", call[0], call[0]),
-    "SQUARED_DIFFERENCE": _squared_difference,
-    "ADD_N": _add_n,
-    "PRELU": _prelu,
-    "L2_NORMALIZATION": _l2_normalization,
-    **{kind: _unary("clamp", clamp=bounds) for kind, bounds in CLAMPS.items() if kind != "NONE"},
-    **{
-        kind: _unary(kind.lower()) for kind in "LOGISTIC TANH ELU HARD_SWISH ABS EXP LOG SQRT RSQRT LOG_SOFTMAX".split()
-    },
-    "NEG": _unary("negate"),
-    "LEAKY_RELU": lambda call: call.result("leaky_relu", call[0], alpha=call.option("alpha")),
-    "GELU": lambda call: call.result("gelu", call[0], approximate=bool(call.option("approximate"))),
-    "SOFTMAX": lambda call: call.result("softmax", call[0], beta=call.option("beta")),
-    "QUANTIZE": _unary("convert"),
-    "DEQUANTIZE": _unary("convert"),
+    "RESIZE_BILINEAR": _bilinear,
 }

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from kernlet_tools import limits
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import Value, variable
-from kernlet_tools.importers.tflite import moves
+from kernlet_tools.importers.tflite import lists, moves
 from kernlet_tools.importers.tflite.file import Operator, Subgraph
 from kernlet_tools.importers.tflite.scope import Call, Rule, Scope
 
@@ -155,6 +155,10 @@ def _by_turn(call: Call, turn: Value) -> list[Value] | None:
     if call.kind == "DYNAMIC_UPDATE_SLICE" and type(call[0]) is type(call[1]) is Value and 2 not in varying:
         axis = _only([axis for axis, extent in enumerate(call[0].shape) if call[1].shape[axis] != extent])
         return [_filled(call, call[0], call[1], axis, [each.ints(2)[axis] for each in calls])]
+    if call.kind == f"{lists.PREFIX}SetItem" and not isinstance(call[2], _Counter) and 1 not in varying:
+        if call[2].shape != call[0].shape[1:]:
+            raise _Irregular
+        return [_filled(call, call[0], lists.item(call), 0, [each.ints(1)[0] for each in calls])]
     if varying != [0]:
         raise _Irregular
     return [_sliced(call, calls, turn)]
@@ -162,7 +166,7 @@ def _by_turn(call: Call, turn: Value) -> list[Value] | None:
 
 def _sliced(call: Call, calls: list[Call], turn: Value) -> Value:
     x = call[0]
-    if call.kind == "GATHER" and call[1].size == 1 and not call.option("batch_dims"):
+    if call.kind in ("GATHER", f"{lists.PREFIX}GetItem") and call[1].size == 1 and not call.option("batch_dims"):
         axis = call.axis(call.option("axis"), len(x.shape))
         row = call.result("take", x, turn, axis=axis, indices=_even([each.ints(1)[0] for each in calls]))
         return call.graph.reshape(row, x.shape[:axis] + call[1].shape + x.shape[axis + 1 :])

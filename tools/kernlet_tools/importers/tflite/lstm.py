@@ -1,9 +1,13 @@
 """UNIDIRECTIONAL_SEQUENCE_LSTM, as a loop over its time steps. Its state lasts from run to run."""
 
 from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
 
 from kernlet_tools.errors import KernletError
-from kernlet_tools.graph import FLOAT, Value, variable
+from kernlet_tools.graph import FLOAT, Value, constant, variable
+from kernlet_tools.importers import compose
 from kernlet_tools.importers.tflite import layers
 from kernlet_tools.importers.tflite.integer_lstm import IntegerCell
 from kernlet_tools.importers.tflite.moves import along
@@ -43,23 +47,32 @@ def _lstm(call: Call) -> Value:
 
 def _float_cell(call: Call) -> Cell:
     def stacked(positions: range) -> Value:
-        return call.step("concatenate", *(layers.weights(call, position) for position in positions), axis=0)
+        parts = [layers.weights(call, position) for position in positions]
+        return replace(call.step("concatenate", *parts, axis=0), packing="int8" if parts[0].packing == "int8" else None)
 
     def activated(x: Value) -> Value:
         name = layers.activation(call)
         return call.step("tanh", x) if name == "TANH" else call.step("clamp", x, clamp=layers.clamp(call))
 
-    weights = call.step("concatenate", stacked(INPUT_WEIGHTS), stacked(RECURRENT_WEIGHTS), axis=1)
+    def sums(x: Value, hidden: Value) -> Value:
+        if not from_input.packing:
+            both = call.step("concatenate", from_input, from_state, axis=1)
+            return call.step("dense", call.step("concatenate", x, hidden, axis=1), both, bias)
+        # Packed weights have one scale for each row, and so cannot be joined.
+        remembered = call.step("dense", hidden, from_state, constant(np.zeros(bias.shape), FLOAT))
+        return call.step("add", call.step("dense", x, from_input, bias), remembered)
+
+    from_input, from_state, bias = map(stacked, (INPUT_WEIGHTS, RECURRENT_WEIGHTS, BIASES))
     limit = call.option("cell_clip") or float("inf")
 
     def cell(x: Value, hidden: Value, memory: Value) -> tuple[Value, Value]:
-        gates = call.step("dense", call.step("concatenate", x, hidden, axis=1), weights, stacked(BIASES))
+        gates = sums(x, hidden)
         units = hidden.shape[1]
         enter, keep, candidate, leave = (along(call, gates, 1, range(i * units, (i + 1) * units)) for i in range(4))
-        kept = call.step("multiply", call.step("logistic", keep), memory)
-        added = call.step("multiply", call.step("logistic", enter), activated(candidate))
-        memory = call.step("add", kept, added, clamp=(-limit, limit))
-        return call.step("multiply", call.step("logistic", leave), activated(memory)), memory
+        enter, keep, leave = (call.step("logistic", gate) for gate in (enter, keep, leave))
+        opened = enter, keep, activated(candidate), leave
+        hidden, memory = compose.lstm_update(call.step, opened, memory, activated, clamp=(-limit, limit))
+        return hidden, memory
 
     return cell
 

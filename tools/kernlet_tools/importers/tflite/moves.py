@@ -8,14 +8,17 @@ import numpy as np
 
 from kernlet_tools import limits
 from kernlet_tools.errors import KernletError
-from kernlet_tools.graph import Value
+from kernlet_tools.graph import INDEX, Value, constant
+from kernlet_tools.importers import compose
 from kernlet_tools.importers.tflite.layers import clamp
-from kernlet_tools.importers.tflite.scope import Call, Rule, type_of
+from kernlet_tools.importers.tflite.scope import Call, Rule
 from kernlet_tools.operations import NO_CLAMP
 
+_MOST_BREAKS = 16  # in evenly spaced indices; each costs a step
 
-def _shaped(call: Call, x: Value, shape: Sequence[int], output: int = 0) -> Value:
-    return call.step("reshape", x, type=type_of(call.declared(output)), shape=tuple(shape))
+
+def shaped(call: Call, x: Value, shape: Sequence[int], output: int = 0) -> Value:
+    return call.step("reshape", x, type=call.type_at(output), shape=tuple(shape))
 
 
 def _reshape(call: Call) -> Value:
@@ -26,13 +29,13 @@ def _reshape(call: Call) -> Value:
         shape = []
     if -1 in shape:
         shape[shape.index(-1)] = x.size // -math.prod(shape)
-    return _shaped(call, x, shape)
+    return shaped(call, x, shape)
 
 
 def _squeeze(call: Call) -> Value:
     shape = call[0].shape
     axes = [call.axis(axis, len(shape)) for axis in call.option("squeeze_dims", ())]
-    return _shaped(call, call[0], [n for axis, n in enumerate(shape) if (axis not in axes if axes else n != 1)])
+    return shaped(call, call[0], [n for axis, n in enumerate(shape) if (axis not in axes if axes else n != 1)])
 
 
 def _with_axis(shape: Sequence[int], axis: int, extents: Sequence[int] = (1,), replacing: int = 0) -> list[int]:
@@ -41,7 +44,7 @@ def _with_axis(shape: Sequence[int], axis: int, extents: Sequence[int] = (1,), r
 
 def _expand_dims(call: Call) -> Value:
     (axis,), shape = call.ints(1), call[0].shape
-    return _shaped(call, call[0], _with_axis(shape, call.axis(axis, len(shape) + 1)))
+    return shaped(call, call[0], _with_axis(shape, call.axis(axis, len(shape) + 1)))
 
 
 def _transpose(call: Call) -> Value:
@@ -82,7 +85,7 @@ def strided_ranges(call: Call) -> tuple[tuple[range, ...], list[int]]:
 
 def _strided_slice(call: Call) -> Value:
     ranges, shape = strided_ranges(call)
-    return _shaped(call, call.step("slice", call[0], ranges=ranges), shape)
+    return shaped(call, call.step("slice", call[0], ranges=ranges), shape)
 
 
 def _reverse(call: Call) -> Value:
@@ -96,31 +99,19 @@ def along(call: Call, x: Value, axis: int, indices: range) -> Value:
     return call.step("slice", x, ranges=tuple(indices if i == axis else range(n) for i, n in enumerate(x.shape)))
 
 
-def _picked(call: Call, x: Value, axis: int, indices: Sequence[int]) -> Value:
-    """Any indices along an axis, as a join of evenly spaced runs."""
-    runs: list[range] = []
-    for index in indices:
-        last = runs[-1] if runs else None
-        if last and len(last) == 1 and index != last[0]:
-            runs[-1] = range(last[0], 2 * index - last[0], index - last[0])
-        elif last and len(last) > 1 and index == last.stop:
-            runs[-1] = range(last.start, index + last.step, last.step)
-        else:
-            runs.append(range(index, index + 1))
-    return call.step("concatenate", *(along(call, x, axis, run) for run in runs), axis=axis)
-
-
-def _gather(call: Call) -> Value:
-    x = call[0]
-    axis = call.axis(call.option("axis"), len(x.shape))
-    return _shaped(call, _picked(call, x, axis, call.ints(1)), _with_axis(x.shape, axis, call[1].shape, replacing=1))
+def picked(call: Call, x: Value, axis: int, indices: Sequence[int]) -> Value:
+    """Any constant indices along an axis."""
+    irregular = np.count_nonzero(np.diff(indices, 2)) > _MOST_BREAKS
+    if irregular and x.data is None and 0 <= min(indices) and max(indices) < x.shape[axis]:
+        return call.step("gather", x, constant(indices, INDEX), axis=axis)
+    return compose.pick(call.graph, x, axis, indices, call.name)
 
 
 def _parts(call: Call, x: Value, axis: int, sizes: Sequence[int], squeeze: bool = False) -> list[Value]:
     if sum(sizes) != x.shape[axis] or min(sizes) < 0:
         raise ValueError(f"parts of {list(sizes)} do not make {x.shape[axis]}")
     parts = [along(call, x, axis, range(*bounds)) for bounds in pairwise(accumulate(sizes, initial=0))]
-    return [_shaped(call, part, _with_axis(part.shape, axis, (), squeeze), i) for i, part in enumerate(parts)]
+    return [shaped(call, part, _with_axis(part.shape, axis, (), squeeze), i) for i, part in enumerate(parts)]
 
 
 def _count(call: Call, option: str) -> int:
@@ -149,12 +140,12 @@ def _unpack(call: Call) -> list[Value]:
 def _pack(call: Call) -> Value:
     call.option("values_count")
     axis = call.axis(call.option("axis"), len(call[0].shape) + 1)
-    parts = [call.graph.reshape(part, _with_axis(part.shape, axis)) for part in call.operands]
+    parts = [call.graph.reshape(call.held(part), _with_axis(part.shape, axis)) for part in call.operands]
     return call.result("concatenate", *parts, axis=axis)
 
 
 def _concatenate(call: Call) -> Value:
-    parts = [part for part in call.operands if part.size] or call.operands
+    parts = [call.held(part) for part in call.operands if part.size] or call.operands
     joined = call.result("concatenate", *parts, axis=call.axis(call.option("axis"), len(parts[0].shape)))
     return joined if clamp(call) == NO_CLAMP else call.result("clamp", joined, clamp=clamp(call))
 
@@ -174,26 +165,35 @@ def _mirror_pad(call: Call) -> Value:
     for axis, (sides, extent) in enumerate(zip(padding(call, 1), call[0].shape, strict=True)):
         if max(sides) > extent:
             raise ValueError("the padding is wider than the tensor")
-        x = _picked(call, x, axis, np.pad(np.arange(extent), sides, mode).tolist())  # type: ignore[call-overload]
-    return _shaped(call, x, x.shape)
+        x = picked(call, x, axis, np.pad(np.arange(extent), sides, mode).tolist())  # type: ignore[call-overload]
+    return shaped(call, x, x.shape)
 
 
 def _repeated(call: Call, counts: Sequence[int], each: bool) -> Value:
-    """Repeat each element along an axis, or else the whole of the axis."""
-    x = call[0]
-    for axis, count in zip(range(len(x.shape)), counts, strict=True):
-        wide = _with_axis(x.shape, axis + each, (count,))
-        copies = call.step("broadcast", call.graph.reshape(x, _with_axis(x.shape, axis + each)), shape=tuple(wide))
-        x = call.graph.reshape(copies, _with_axis(x.shape, axis, (x.shape[axis] * count,), replacing=1))
-    return _shaped(call, x, x.shape)
+    x = compose.repeat(call.graph, call[0], counts, each, call.name)
+    return shaped(call, x, x.shape)
 
 
 def _resize_nearest(call: Call) -> Value:
-    call.option("half_pixel_centers")  # No matter when enlarging by a whole factor
-    (rows, odd_rows), (columns, odd_columns) = map(divmod, call.ints(1), call[0].shape[1:3])
-    if odd_rows or odd_columns:
-        raise KernletError("a size that is no whole multiple of the image's")
-    return _repeated(call, (1, rows, columns, 1), each=True)
+    x, sizes = call[0], call.ints(1)
+    corners, centres = call.option("align_corners"), call.option("half_pixel_centers")
+    (rows, odd_rows), (columns, odd_columns) = map(divmod, sizes, x.shape[1:3])
+    if not (odd_rows or odd_columns or corners):
+        return _repeated(call, (1, rows, columns, 1), each=True)
+    limits.check_shape(sizes)
+    for axis, size in enumerate(sizes, 1):
+        old, new = np.float32(x.shape[axis]), np.float32(size)
+        places = (np.arange(size, dtype="f") + centres / 2) * (
+            (old - 1) / (new - 1) if corners and size > 1 else old / new
+        )
+        x = picked(call, x, axis, np.minimum(places.astype(float) + corners / 2, old - 1).astype(int).tolist())
+    return shaped(call, x, x.shape)
+
+
+def _by_blocks(call: Call) -> Value:
+    function = compose.depth_to_space if call.kind == "DEPTH_TO_SPACE" else compose.space_to_depth
+    x = function(call.graph, call[0], [call.option("block_size")] * 2, call.name)
+    return shaped(call, x, x.shape)
 
 
 def _update_slice(call: Call) -> Value:
@@ -202,7 +202,7 @@ def _update_slice(call: Call) -> Value:
     if len(axes) > 1:
         raise KernletError("an update that is smaller along several axes")
     if not axes:
-        return _shaped(call, update, x.shape)
+        return shaped(call, update, x.shape)
     (axis,) = axes
     start = min(max(call.ints(2)[axis], 0), x.shape[axis] - update.shape[axis])
     before, after = range(start), range(start + update.shape[axis], x.shape[axis])
@@ -222,7 +222,6 @@ RULES: dict[str, Rule] = {
     "SLICE": lambda call: call.result("slice", call[0], ranges=slice_ranges(call)),
     "STRIDED_SLICE": _strided_slice,
     "REVERSE_V2": _reverse,
-    "GATHER": _gather,
     "SPLIT": _split,
     "SPLIT_V": _split_v,
     "UNPACK": _unpack,
@@ -233,6 +232,8 @@ RULES: dict[str, Rule] = {
     "MIRROR_PAD": _mirror_pad,
     "TILE": lambda call: _repeated(call, call.ints(1), each=False),
     "RESIZE_NEAREST_NEIGHBOR": _resize_nearest,
+    "DEPTH_TO_SPACE": _by_blocks,
+    "SPACE_TO_DEPTH": _by_blocks,
     "DYNAMIC_UPDATE_SLICE": _update_slice,
     "BROADCAST_TO": lambda call: _broadcast(call, call[0], call.ints(1)),
     "FILL": lambda call: _broadcast(call, call[1], call.ints(0)),

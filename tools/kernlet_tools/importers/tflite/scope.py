@@ -11,13 +11,16 @@ import numpy as np
 
 from kernlet_tools import limits
 from kernlet_tools.errors import KernletError
-from kernlet_tools.graph import FLOAT, Graph, Node, Type, Value, constant, variable
+from kernlet_tools.graph import FLOAT, INDEX, Graph, Type, Value, constant, variable
+from kernlet_tools.importers import choices
 from kernlet_tools.importers.tflite.file import Operator, Subgraph, Tensor
 
 Rule = Callable[["Call"], Value | Sequence[Value]]
 
 # Options that choose how TensorFlow Lite computes a result, and not which result it is.
 _IMMATERIAL = {"asymmetric_quantize_inputs", "pot_scale_int16", "quantized_bias_type"}
+# The types in which a board holds the computed values of dtypes that it lacks
+_HELD = {"int64": INDEX, "bool": FLOAT, "complex64": FLOAT, "variant": FLOAT}
 # The parts of a tensor's name that lie within a layer
 _INNER_SCOPE = re.compile(r"(batchnorm|moments|convolution|depthwise|Tensordot|TensorArray\w+|while)(_\d+)?|")
 
@@ -25,7 +28,7 @@ _INNER_SCOPE = re.compile(r"(batchnorm|moments|convolution|depthwise|Tensordot|T
 def type_of(tensor: Tensor) -> Type:
     """With a tuple of scales if the tensor has one for each channel."""
     if tensor.feature:
-        raise KernletError(f"the tensor {tensor.name!r} has {tensor.feature}: export the model without it")
+        raise KernletError(f"the tensor {tensor.name!r} has {tensor.feature}")
     if not tensor.scales or "int" not in tensor.dtype:
         return Type(tensor.dtype)
     zero_points, bounds = set(tensor.zero_points) or {0}, np.iinfo(tensor.dtype.replace("int4", "int8"))
@@ -48,7 +51,8 @@ class Importer:
     rules: dict[str, Rule]
     problems: dict[str, None] = field(default_factory=dict)  # A set that keeps its order
     unknown: set[Value] = field(default_factory=set)  # Stand-ins for the results of operators that had a problem
-    per_channel: dict[Value, Tensor] = field(default_factory=dict)  # The stored form of dequantised constants
+    stranded: dict[Value, None] = field(default_factory=dict)  # The computed values that those operators read
+    stored: dict[Value, Tensor] = field(default_factory=dict)  # The stored form of dequantised constants
     constants: dict[Tensor, Value] = field(default_factory=dict)
     handles: dict[Any, Value] = field(default_factory=dict)
     variables: dict[Value, Value] = field(default_factory=dict)  # By handle
@@ -65,7 +69,7 @@ class Importer:
         for index in reached:
             for operator in self.subgraphs[index].operators:
                 if operator.kind not in self.rules:
-                    self.problems[operator.kind] = None
+                    self.problems[operator.title] = None
                 called = [value for name, value in operator.options.items() if name.endswith("subgraph_index")]
                 reached += [i for i in set(called) if i not in reached and 0 <= i < len(self.subgraphs)]
 
@@ -102,6 +106,10 @@ class Scope:
             self.importer.constants[tensor] = self._stored(tensor)
         return self.importer.constants[tensor]
 
+    def maker(self, index: int, *kinds: str) -> Operator | None:
+        """The operator that makes a tensor, if it is of one of these kinds."""
+        return next((each for each in self.subgraph.operators if index in each.outputs and each.kind in kinds), None)
+
     def _stored(self, tensor: Tensor) -> Value:
         type = type_of(tensor)
         limits.check_shape(tensor.shape)
@@ -113,7 +121,8 @@ class Scope:
             return constant(tensor.data, type, tensor.name)
         axis = tensor.axis if tensor.data.ndim > 1 else 0  # Old converters gave a bias its weights' axis.
         real = constant(np.moveaxis(type.real(np.moveaxis(tensor.data, axis, 0)), 0, axis), FLOAT, tensor.name)
-        self.importer.per_channel[real] = tensor
+        real.packing = "int8" if type.dtype == "int8" else None
+        self.importer.stored[real] = tensor
         return real
 
     def _results(self, operator: Operator) -> Sequence[Value]:
@@ -121,6 +130,8 @@ class Scope:
         importer, inputs = self.importer, []
         try:
             inputs = [None if index < 0 else self.value(index) for index in operator.inputs]
+            if operator.later_field:
+                raise KernletError(operator.later_field)
             if operator.kind in importer.rules:
                 call = Call(self, operator, inputs)
                 return self.special(call) or call.apply()
@@ -131,6 +142,8 @@ class Scope:
             if not any(x and x in importer.unknown and x.type.dtype in ("int32", "int64", "bool") for x in inputs):
                 cause = error if isinstance(error, KernletError) else f"its operands are malformed ({error})"
                 importer.problems[f"{operator.kind}: {cause}"] = None
+        if len(importer.active) == 1:
+            importer.stranded |= {x: None for x in inputs if x and x.data is None and x.initial is None}
         tensors = [self.subgraph.tensors[index] for index in operator.outputs]
         stand_ins = [
             Value(tensor.shape, Type(tensor.dtype, max(tensor.scales, default=None)), tensor.name) for tensor in tensors
@@ -195,7 +208,34 @@ class Call:
 
     @property
     def type(self) -> Type:
-        return type_of(self.declared())
+        return self.type_at(0)
+
+    def type_at(self, position: int) -> Type:
+        """An output's, as the file declares it. A computed one has a dtype that a board can hold."""
+        type = type_of(self.declared(position))
+        return _HELD.get(type.dtype, type) if self._is_computed and type.scale is None else type
+
+    @property
+    def _is_computed(self) -> bool:
+        return any(value and value.data is None for value in self.inputs)
+
+    @property
+    def has_indices(self) -> bool:
+        """Whether it takes integers that the model computes."""
+        return any(value and value.data is None and value.type == INDEX for value in self.inputs)
+
+    def held(self, value: Value) -> Value:
+        """A constant operand in the type that the model's data beside it has."""
+        if not self._is_computed or value.type.dtype not in ("int64", "bool"):
+            return value
+        return (choices.floats if value.type.dtype == "bool" else choices.indices_of)(self.graph, value)
+
+    def typed(self, value: Value, position: int = 0) -> Value:
+        """In the type of an output."""
+        type = self.type_at(position)
+        if value.type != type and value.data is None and INDEX in (value.type, type):
+            value = (choices.indices_of if type == INDEX else choices.floats)(self.graph, value)
+        return self.graph.convert(value, type)
 
     @property
     def name(self) -> str:
@@ -213,7 +253,3 @@ class Call:
     def result(self, op: str, *inputs: Value, **attributes: Any) -> Value:
         """Add a node of the type that the file declares for the output."""
         return self.step(op, *inputs, type=self.type, **attributes)
-
-    def producer(self, value: Value) -> Node | None:
-        """Among the last few nodes."""
-        return next((node for node in reversed(self.graph.nodes[-64:]) if node.output is value), None)
