@@ -5,9 +5,10 @@
 #include <stdint.h>
 #include <string.h>
 
-enum { SP = 13, LR, PC, APSR, PRIMASK, PENDING, WORDS_OF_A_CORE };
+enum { SP = 13, LR, PC, APSR, PRIMASK, PENDING, DIVIDEND, DIVISOR, QUOTIENT, REMAINDER, DIVIDER_STATUS, WORDS_OF_A_CORE };
 enum { ROM_BYTES = 16 << 10, FLASH = 0x10000000, FLASH_BYTES = 16 << 20, SRAM = 0x20000000, SRAM_BYTES = 264 << 10 };
 #define CPUID 0xd0000000
+#define DIVIDER 0xd0000060
 #define SPINLOCKS 0xd0000100
 #define INLINE static inline __attribute__((always_inline))
 
@@ -68,12 +69,31 @@ static uint32_t spinlock(uint32_t address, uint32_t size) {
     return size == 4 && address % 4 == 0 && address - SPINLOCKS < 128 ? 1u << (address - SPINLOCKS) / 4 : 0;
 }
 
-// The firmware asks which core it is on, and takes a spinlock, in every allocation.
+// The register at this address of the divider, or 0. Its operands have a second pair of addresses, for signed numbers.
+static int divider(uint32_t address, uint32_t size) {
+    uint32_t word = (address - DIVIDER) / 4;
+    return size == 4 && address % 4 == 0 && word < 7 ? DIVIDEND + (word < 2 ? word : word - 2) : 0;
+}
+
+// The firmware asks which core it is on and takes a spinlock in every allocation, and divides in every dict's lookup.
 static int load_sio(Core *core, uint32_t *to, uint32_t address, uint32_t size) {
-    uint32_t lock = spinlock(address, size);
-    if (!lock && address != CPUID) return 0;
-    *to = lock ? lock & ~spinlocks : core->number;
+    uint32_t lock = spinlock(address, size), part = divider(address, size);
+    if (!lock && !part && address != CPUID) return 0;
+    *to = lock ? lock & ~spinlocks : part ? core->r[part] : core->number;
     spinlocks |= lock;
+    if (part == QUOTIENT) core->r[DIVIDER_STATUS] &= ~2;
+    return 1;
+}
+
+static int store_sio(uint32_t *r, uint32_t value, uint32_t address, uint32_t size) {
+    uint32_t lock = spinlock(address, size), part = divider(address, size);
+    if (lock) return spinlocks &= ~lock, 1;
+    if (!part || part == DIVIDER_STATUS) return 0;
+    r[part] = value, r[DIVIDER_STATUS] = 3;
+    if (part > DIVISOR) return 1;
+    int64_t a = r[DIVIDEND], b = r[DIVISOR];
+    if (address >= DIVIDER + 8) a = (int32_t)a, b = (int32_t)b;
+    r[QUOTIENT] = b ? a / b : a ? -1 : 1, r[REMAINDER] = b ? a % b : a;
     return 1;
 }
 
@@ -86,11 +106,9 @@ INLINE int load(Core *core, uint32_t *to, uint32_t address, uint32_t size, bool 
     return 2;
 }
 
-INLINE int store(uint32_t value, uint32_t address, uint32_t size) {
+INLINE int store(uint32_t *r, uint32_t value, uint32_t address, uint32_t size) {
     uint8_t *to = writable(address, size, 1);
-    if (to) return memcpy(to, &value, size), 2;
-    spinlocks &= ~spinlock(address, size);
-    return spinlock(address, size) != 0;
+    return to ? memcpy(to, &value, size), 2 : store_sio(r, value, address, size);
 }
 
 INLINE int count(uint32_t list) {
@@ -162,21 +180,21 @@ INLINE int execute(Core *core, uint32_t op, uint32_t *next) {
         return jump(next, r[m] & ~1, 2);
     }
     OP(0x4800, 5): return load(core, &T, ((*next + 2) & ~3) + 4 * IMM8, 4, false);
-    OP(0x5000, 3): return store(D, N + M, 4);
-    OP(0x5200, 3): return store(D, N + M, 2);
-    OP(0x5400, 3): return store(D, N + M, 1);
+    OP(0x5000, 3): return store(r, D, N + M, 4);
+    OP(0x5200, 3): return store(r, D, N + M, 2);
+    OP(0x5400, 3): return store(r, D, N + M, 1);
     OP(0x5600, 3): return load(core, &D, N + M, 1, true);
     OP(0x5800, 3): return load(core, &D, N + M, 4, false);
     OP(0x5a00, 3): return load(core, &D, N + M, 2, false);
     OP(0x5c00, 3): return load(core, &D, N + M, 1, false);
     OP(0x5e00, 3): return load(core, &D, N + M, 2, true);
-    OP(0x6000, 5): return store(D, N + 4 * IMM5, 4);
+    OP(0x6000, 5): return store(r, D, N + 4 * IMM5, 4);
     OP(0x6800, 5): return load(core, &D, N + 4 * IMM5, 4, false);
-    OP(0x7000, 5): return store(D, N + IMM5, 1);
+    OP(0x7000, 5): return store(r, D, N + IMM5, 1);
     OP(0x7800, 5): return load(core, &D, N + IMM5, 1, false);
-    OP(0x8000, 5): return store(D, N + 2 * IMM5, 2);
+    OP(0x8000, 5): return store(r, D, N + 2 * IMM5, 2);
     OP(0x8800, 5): return load(core, &D, N + 2 * IMM5, 2, false);
-    OP(0x9000, 5): return store(T, r[SP] + 4 * IMM8, 4);
+    OP(0x9000, 5): return store(r, T, r[SP] + 4 * IMM8, 4);
     OP(0x9800, 5): return load(core, &T, r[SP] + 4 * IMM8, 4, false);
     OP(0xa000, 5): return T = ((*next + 2) & ~3) + 4 * IMM8, 1;
     OP(0xa800, 5): return T = r[SP] + 4 * IMM8, 1;

@@ -1,7 +1,8 @@
 // Lets thumb.c run rp2040js's cores, on the same registers and memory.
 import { createRequire } from 'module';
 
-const [APSR, PRIMASK, PENDING, WORDS_OF_A_CORE] = [16, 17, 18, 19];
+const [APSR, PRIMASK, PENDING, DIVIDER, WORDS_OF_A_CORE] = [16, 17, 18, 19, 24];
+const DIVIDER_FIELDS = ['divDividend', 'divDivisor', 'divQuotient', 'divRemainder', 'divCSR'];
 const [NOW, LIMIT, STALLED, SPINLOCKS] = [2, 3, 4, 5];
 const NEVER = 2 ** 53;
 
@@ -15,9 +16,16 @@ export class Thumb {
     this.addon.share(this.shared, this.registers, cacheLines, mcu.bootrom, mcu.sram, mcu.flash);
   }
 
-  adopt(number, core) {
-    this.registers.set(core.registers, number * WORDS_OF_A_CORE);
-    core.registers = this.registers.subarray(number * WORDS_OF_A_CORE, number * WORDS_OF_A_CORE + APSR);
+  // Moves the registers of a core, and of the divider in its `sio`, into the shared memory.
+  adopt(number, core, sio) {
+    const words = this.registers.subarray(number * WORDS_OF_A_CORE);
+    words.set(core.registers);
+    core.registers = words.subarray(0, APSR);
+    DIVIDER_FIELDS.forEach((name, place) => {
+      const at = DIVIDER + place;
+      words[at] = sio[name];
+      Object.defineProperty(sio, name, { get: () => words[at], set: (value) => (words[at] = value) });
+    });
   }
 
   // Runs from the cycle `now` to `limit` at most, and moves each cpu's `due`. Gives the start of the last instruction.

@@ -10,7 +10,7 @@ const [FLASH, SRAM, SRAM_BYTES, CODE] = [0x10000000, 0x20000000, 264 * 1024, 0x1
 let seed = 1;
 const word = () => ((seed ^= seed << 13), (seed ^= seed >>> 17), (seed ^= seed << 5) >>> 0);
 const pick = (...choices) => choices[word() % choices.length];
-const base = () => pick(SRAM, SRAM, SRAM + SRAM_BYTES - 32, FLASH, 0, 0xd0000000, 0xd0000100, 0x40054000) + (word() & pick(60, 63, 0));
+const base = () => pick(SRAM, SRAM, SRAM + SRAM_BYTES - 32, FLASH, 0, 0xd0000000, 0xd0000040, 0xd0000060, 0xd0000100, 0x40054000) + (word() & pick(60, 63, 0));
 const value = () => pick(word(), base(), base(), word() % 40, 0, 0x7fffffff, 0x80000000, 0xffffffff, 0xfffffff9);
 
 const [fast, plain] = [new RP2040(), new RP2040()];
@@ -26,8 +26,9 @@ for (const [name, mask] of [['readUint16', 1], ['writeUint16', 1], ['writeUint32
   plain.core[name] = (address, data) => ((faulted ||= Boolean(address & mask)), plain[name](address, data));
 }
 const thumb = new Thumb(addon, fast, new Int32Array(2048), 0, [0x1000, 0x1002]);
-thumb.adopt(0, fast.core);
-const state = (mcu) => `${mcu.core.registers} ${mcu.core.APSR} ${mcu.core.PM} ${mcu.sio.spinLock}`;
+thumb.adopt(0, fast.core, fast.sio);
+const divider = (sio) => Uint32Array.of(sio.divDividend, sio.divDivisor, sio.divQuotient, sio.divRemainder, sio.divCSR);
+const state = ({ core, sio }) => `${core.registers} ${core.APSR} ${core.PM} ${sio.spinLock} ${divider(sio)}`;
 const same = (a, b) => Buffer.compare(a, b) === 0;
 
 const wrong = [];
