@@ -7,7 +7,7 @@ from kernlet_sim import boards, emulator
 from kernlet_tools.device import build
 from kernlet_tools.device.connection import connect
 
-from benchmarks.setups import Setup
+from benchmarks import setups
 
 NAME = "f32.linear"
 ROWS, DEPTH, COLUMNS = 16, 64, 32
@@ -37,8 +37,9 @@ def operands() -> dict[str, np.ndarray]:
     return {name: random.normal(size=shape).astype("<f4") for name, shape in shapes.items()}
 
 
-def measure(setup: Setup) -> int:
-    """In cycles or instructions."""
+def measure(name: str) -> int:
+    """In cycles or instructions, for the setup of this name."""
+    setup = setups.SETUPS[name]
     board = boards.known()[setup.board]
     assert board.emulator
     arrays = operands()

@@ -43,7 +43,7 @@ def jobs(models: Path, chosen: list[str]) -> Iterator[Job]:
             else:
                 click.echo(f"{model} is left out: there is no {folder}", err=True)
         if name in linear.SETUPS:
-            yield Job(name, linear.NAME, partial(linear.measure, setup))
+            yield Job(name, linear.NAME, partial(linear.measure, name))
 
 
 def run(todo: list[Job]) -> tuple[figures.Counts, list[str]]:

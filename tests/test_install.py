@@ -14,7 +14,6 @@ from tests.support.commands import DEMO, kernlet, mpremote
 ROOT = Path(__file__).parents[1]
 SEVEN = "('seven', 0.99"
 
-# mpremote copies the whole package to the emulated Pico in minutes.
 each_board = pytest.mark.parametrize(
     "board", [pytest.param(board, marks=[pytest.mark.slow] * (board != "esp32_c3")) for board in BOARDS]
 )
@@ -48,7 +47,9 @@ def test_a_new_environment_outside_the_checkout(tmp_path, route):
     assert "39 of 40 are right" in installed("demo", "-o", "demo")
     installed("convert", "demo/digits.tflite", "--labels", "demo/labels.txt")
     installed("build", "--board", "rpi_pico", "-o", "tree", "digits.klm")
-    assert (tmp_path / "tree/lib/kernlet/_kernels/conv_i8.mpy").exists()
+    assert (tmp_path / "tree/lib/kernlet/modules.bin").exists() and (tmp_path / "tree/digits.klm.plan").exists()
+    assert len([*tmp_path.glob("env/lib/*/site-packages/kernlet*/py.typed")]) == 4
+    assert not [*tmp_path.glob("tree/**/py.typed")]
     assert "agrees" in installed("verify", "digits.klm", "--on", "rpi_pico")
     assert call(programs / "python", "demo/classify.py", cwd=tmp_path).startswith(SEVEN)
     with start("esp32_c3", kernels=None) as running:

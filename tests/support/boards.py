@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from kernlet_sim import boards, emulator
-from kernlet_tools.device import build, modules
+from kernlet_tools.device import build
 from kernlet_tools.device.connection import BoardError, connect
 
 BOARDS = ("rpi_pico", "rpi_pico2", "esp32", "esp32_c3")  # one for each instruction set
@@ -32,15 +32,13 @@ def require_emulator(board):
 
 @functools.cache
 def package(board, kernels="default"):
-    """The built package's files. A module that does not compile fails only the tests that import it."""
-    files = {}
-    for source in modules.everything():
-        name = build.board_path(source)
-        try:
-            files[name] = build.compile_source(source, boards.known()[board], kernels)
-        except Exception as error:
-            files[name.removesuffix(".mpy") + ".py"] = f"raise SyntaxError({ascii(f'{name}: {error!r}')})".encode()
-    return files
+    """The built package's files."""
+    return build.tree(boards.known()[board], (), kernels)
+
+
+def planned(name, content, board, kernels="default"):
+    """A model's files as `kernlet build` makes them. Without its plan, a model is as if copied by hand."""
+    return build.with_plan(name, content, boards.known()[board], kernels)
 
 
 def start(board, files=None, kernels="default", **settings):
