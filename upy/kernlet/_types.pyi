@@ -13,6 +13,7 @@ Buffer: TypeAlias = bytes | bytearray | memoryview | array[int] | array[float]
 Call: TypeAlias = tuple[Callable[..., object], tuple[object, ...]]
 
 Shape: TypeAlias = tuple[int, ...]
+Index: TypeAlias = int | slice | tuple[int | slice, ...]
 # One for the whole Tensor, or one for each channel
 Scale: TypeAlias = float | Sequence[float]
 # A number, nested lists, a Tensor, an array or a numpy array. Only looking at it tells which.

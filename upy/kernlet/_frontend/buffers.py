@@ -8,8 +8,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from kernlet._types import Buffer
 
-def _comparable(probe: "Any", chunk: "Any") -> bool:
+
+def _comparable(probe: object, chunk: object) -> bool:
     """MicroPython refuses to compare buffers of different types. That is the one test that allocates nothing."""
     try:
         probe == chunk  # noqa: B015
@@ -26,10 +28,10 @@ class Chunks:
 
     def __init__(self, itemsize: int) -> None:
         self.itemsize = itemsize
-        self._probe: Any = memoryview(b"")  # Empty, and of the type that came last
+        self._probe = memoryview(b"")  # Empty, and of the type that came last
         self._step = 1
 
-    def size(self, chunk: "Any", nbytes: "int | None" = None) -> int:
+    def size(self, chunk: "Buffer", nbytes: "int | None" = None) -> int:
         """All of it, or `nbytes` if it has that many."""
         kind = type(chunk)
         if kind is bytearray or kind is bytes:
@@ -40,7 +42,7 @@ class Chunks:
             size = self._measure(chunk)
         return size if nbytes is None else whole("nbytes", nbytes, 0, size)
 
-    def _measure(self, chunk: "Any") -> int:
+    def _measure(self, chunk: "Buffer") -> int:
         try:
             view: Any = memoryview(None if isinstance(chunk, str) else chunk)  # type: ignore[arg-type]
         except TypeError:

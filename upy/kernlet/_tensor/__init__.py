@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-    from kernlet._types import Buffer, Scale, Shape, Values
+    from kernlet._types import Buffer, Index, Scale, Shape, Values
 
 ITEMSIZE = {"float32": 4, "float16": 2, "int32": 4, "int16": 2, "int8": 1, "uint8": 1}
 
@@ -85,10 +85,10 @@ class Tensor:
     def __len__(self) -> int:
         return self.shape[0] if self.shape else 1
 
-    def __getitem__(self, index: "int | slice | tuple[int | slice, ...]") -> "Values":
+    def __getitem__(self, index: "Index") -> "Values":
         return _use("_tensor.values").get(self, index)
 
-    def __setitem__(self, index: "int | slice | tuple[int | slice, ...]", value: "Values") -> None:
+    def __setitem__(self, index: "Index", value: "Values") -> None:
         _use("_tensor.values").put(self, index, value)
 
     def __repr__(self) -> str:

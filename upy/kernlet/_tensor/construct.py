@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-    from kernlet._types import Buffer, Scale, Shape, Values
+    from kernlet._types import Buffer, Extents, Scale, Shape, Values
 
 LAYOUTS = ("NC", "NCL", "NLC", "NCHW", "NHWC", "HWCN", "NCDHW", "NDHWC")
 _DESCRIPTION = ("shape", "dtype", "layout", "scale", "zero_point")
@@ -25,7 +25,9 @@ def count(shape: "Sequence[int]") -> int:
     return result
 
 
-def build(t: Tensor, shape: "Any", dtype: str, data: "Values", layout: str, scale: "Scale", zero_point: int) -> None:
+def build(
+    t: Tensor, shape: "Extents", dtype: str, data: "Values", layout: str, scale: "Scale", zero_point: int
+) -> None:
     shape, dtype, layout, scale, zero_point = _checked(shape, dtype, layout, scale, zero_point)
     wrap(shape, dtype, None if data is None else b"", layout, scale, zero_point, None, False, t)
     if data is not None:
@@ -57,7 +59,7 @@ def change(t: Tensor, name: str, value: "Any") -> None:
 
 
 def _checked(
-    shape: "Any", dtype: str, layout: str, scale: "Scale", zero_point: int
+    shape: "Extents", dtype: str, layout: str, scale: "Scale", zero_point: int
 ) -> "tuple[Shape, str, str, Scale, int]":
     """The same, in plain Python numbers."""
     if dtype not in ITEMSIZE:

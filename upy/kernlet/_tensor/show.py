@@ -5,7 +5,7 @@ from kernlet._tensor.values import decode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
+    Cells = str | list["Cells"]
 
 _INDENT = len("Tensor(")
 
@@ -29,7 +29,7 @@ def show(t: Tensor) -> str:
     return "Tensor(%s)" % ", ".join(parts)
 
 
-def _cells(t: Tensor, start: int, count: int, shape: "tuple[int, ...]", edge: int) -> "Any":
+def _cells(t: Tensor, start: int, count: int, shape: "tuple[int, ...]", edge: int) -> "Cells":
     """Nested lists of the text of each element shown."""
     if not shape:
         return ("%g" if t.dtype.startswith("float") else "%d") % decode(t, start, 1)
@@ -41,13 +41,13 @@ def _cells(t: Tensor, start: int, count: int, shape: "tuple[int, ...]", edge: in
     return ["..." if place < 0 else _cells(t, start + place * count, count, shape[1:], edge) for place in places]
 
 
-def _width(cells: "Any") -> int:
+def _width(cells: "Cells") -> int:
     if isinstance(cells, list):
         return max(_width(cell) for cell in cells)
     return 0 if cells == "..." else len(cells)
 
 
-def _text(cells: "Any", width: int, indent: int) -> str:
+def _text(cells: "Cells", width: int, indent: int) -> str:
     if isinstance(cells, str):
         return cells if cells == "..." else " " * (width - len(cells)) + cells
     separator = ", " if isinstance(cells[0], str) else ",\n" + " " * (indent + 1)

@@ -7,9 +7,7 @@ from kernlet._tensor import ITEMSIZE, Tensor, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
-    from kernlet._types import Shape, Values
+    from kernlet._types import Index, Shape, Values
 
 CODES = {"float32": "f", "int32": "i", "int16": "h", "int8": "b", "uint8": "B"}
 
@@ -31,7 +29,7 @@ def tolist(t: Tensor) -> "Values":
     return rows[0]
 
 
-def _locate(t: Tensor, index: "Any") -> "tuple[int, int, Shape]":
+def _locate(t: Tensor, index: "Index") -> "tuple[int, int, Shape]":
     """The first element, the number of elements and the shape of t[index]."""
     if not isinstance(index, tuple):
         index = (index,)
@@ -52,7 +50,7 @@ def _locate(t: Tensor, index: "Any") -> "tuple[int, int, Shape]":
     return start, count, shape
 
 
-def get(t: Tensor, index: "Any") -> "Values":
+def get(t: Tensor, index: "Index") -> "Values":
     start, count, shape = _locate(t, index)
     if not shape:
         return decode(t, start, 1)[0]
@@ -65,7 +63,7 @@ def get(t: Tensor, index: "Any") -> "Values":
     return wrap(shape, t.dtype, bytes(data) if start * size & 3 else data, layout, t.scale, t.zero_point)
 
 
-def put(t: Tensor, index: "Any", value: "Values") -> None:
+def put(t: Tensor, index: "Index", value: "Values") -> None:
     start, count, shape = _locate(t, index)
     nested = _use("_tensor.nested")
     if isinstance(value, Tensor):

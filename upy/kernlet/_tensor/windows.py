@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
+    from kernlet._types import Buffer, Extents, Padding
+
 _LAYOUTS = {1: ("NLC", "NCL"), 2: ("NHWC", "NCHW", "HWCN")}
 
 
@@ -24,15 +26,21 @@ def _axes(layout: str, shape: "tuple[int, ...]", dimensions: int) -> "tuple[list
     return [shape[i] if i >= 0 else 1 for i in places], [steps[i] if i >= 0 else 0 for i in places]
 
 
-def _pair(name: str, value: "Any", dimensions: int, least: int = 1) -> "list[int]":
-    values = list(value) if isinstance(value, (tuple, list)) else [value] * dimensions
+def _pair(name: str, value: object, dimensions: int, least: int = 1) -> "list[int]":
+    values: list[Any] = list(value) if isinstance(value, (tuple, list)) else [value] * dimensions
     if len(values) != dimensions or not all(isinstance(each, int) and least <= each < 32768 for each in values):
         raise ValueError("got %s=%r, not a whole number from %d to 32767, or one for each axis" % (name, value, least))
     return values + [least] * (2 - dimensions)
 
 
 def _window(
-    image: "list[int]", outputs: int, size: "list[int]", stride: "Any", padding: "Any", dilation: "Any", dimensions: int
+    image: "list[int]",
+    outputs: int,
+    size: "list[int]",
+    stride: "Extents",
+    padding: "Padding",
+    dilation: "Extents",
+    dimensions: int,
 ) -> "dict[str, int]":
     stride, dilation = _pair("stride", stride, dimensions), _pair("dilation", dilation, dimensions)
     if padding == "same":
@@ -45,7 +53,13 @@ def _window(
 
 
 def convolution(
-    dimensions: int, depthwise: bool, x: Tensor, weights: Tensor, stride: "Any", padding: "Any", dilation: "Any"
+    dimensions: int,
+    depthwise: bool,
+    x: Tensor,
+    weights: Tensor,
+    stride: "Extents",
+    padding: "Padding",
+    dilation: "Extents",
 ) -> "dict[str, int]":
     """WINDOW's values."""
     image = _axes(x.layout, x.shape, dimensions)[0][1:]
@@ -58,7 +72,7 @@ def convolution(
     return _window(image, outputs, shape[1:3], stride, padding, dilation, dimensions)
 
 
-def pooling(x: Tensor, size: "Any", stride: "Any", padding: "Any") -> "dict[str, int]":
+def pooling(x: Tensor, size: "Extents", stride: "Extents | None", padding: "Padding") -> "dict[str, int]":
     """WINDOW's values."""
     dimensions = 1 if len(x.shape) == 3 else 2
     image = _axes(x.layout, x.shape, dimensions)[0][1:]
@@ -76,8 +90,8 @@ def result_shape(x: Tensor, values: "dict[str, int]") -> "tuple[int, ...]":
 
 def copy(
     t: Tensor,
-    out: "Any",
-    a: "Any",
+    out: "Buffer",
+    a: "Buffer",
     shape: "Sequence[int]",
     source: "Sequence[int]",
     target: "Sequence[int]",
@@ -88,14 +102,14 @@ def copy(
         step.run(out, a)
 
 
-def gather_weights(out: "Any", weights: Tensor, depthwise: bool, record: int, start: int = 0) -> None:
+def gather_weights(out: "Buffer", weights: Tensor, depthwise: bool, record: int, start: int = 0) -> None:
     """Write each output channel's weights in the kernels' order, `record` elements apart."""
     shape, source = _axes(weights.layout, weights.shape, len(weights.shape) - 2)
     target = [record, shape[2], 1, shape[0] * record] if depthwise else [record] + strides(shape[1:])
     copy(weights, out, weights.data, shape, source, target, (0, start))
 
 
-def slide(step: Step, out: Tensor, x: Tensor, records: "Any" = b"") -> Tensor:
+def slide(step: Step, out: Tensor, x: Tensor, records: "Buffer" = b"") -> Tensor:
     """Run `step` on each image of x."""
     (batch, *image), x_steps = _axes(x.layout, x.shape, len(x.shape) - 2)
     (_, *made), out_steps = _axes(x.layout, out.shape, len(x.shape) - 2)

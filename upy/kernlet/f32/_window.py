@@ -8,7 +8,8 @@ from kernlet.f32._calls import result
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
+
+    from kernlet._types import Extents, Padding
 
 
 def _convolution(dimensions: int, depthwise: bool) -> "Callable[..., Tensor]":
@@ -16,9 +17,9 @@ def _convolution(dimensions: int, depthwise: bool) -> "Callable[..., Tensor]":
         x: Tensor,
         weights: Tensor,
         bias: "Tensor | None" = None,
-        stride: "Any" = 1,
-        padding: "Any" = "valid",
-        dilation: "Any" = 1,
+        stride: "Extents" = 1,
+        padding: "Padding" = "valid",
+        dilation: "Extents" = 1,
         out: "Tensor | None" = None,
     ) -> Tensor:
         check(x)
@@ -44,7 +45,9 @@ depthwise_conv1d = _convolution(1, True)
 depthwise_conv2d = _convolution(2, True)
 
 
-def _pool(operator: str, x: Tensor, size: "Any", stride: "Any", padding: "Any", out: "Tensor | None") -> Tensor:
+def _pool(
+    operator: str, x: Tensor, size: "Extents", stride: "Extents | None", padding: "Padding", out: "Tensor | None"
+) -> Tensor:
     check(x)
     values = windows.pooling(x, size, stride, padding)
     out = result(out, windows.result_shape(x, values), x.layout, False, x)
@@ -52,12 +55,20 @@ def _pool(operator: str, x: Tensor, size: "Any", stride: "Any", padding: "Any", 
 
 
 def max_pool(
-    x: Tensor, size: "Any", stride: "Any" = None, padding: "Any" = "valid", out: "Tensor | None" = None
+    x: Tensor,
+    size: "Extents",
+    stride: "Extents | None" = None,
+    padding: "Padding" = "valid",
+    out: "Tensor | None" = None,
 ) -> Tensor:
     return _pool("max_pool_f32", x, size, stride, padding, out)
 
 
 def average_pool(
-    x: Tensor, size: "Any", stride: "Any" = None, padding: "Any" = "valid", out: "Tensor | None" = None
+    x: Tensor,
+    size: "Extents",
+    stride: "Extents | None" = None,
+    padding: "Padding" = "valid",
+    out: "Tensor | None" = None,
 ) -> Tensor:
     return _pool("average_pool_f32", x, size, stride, padding, out)

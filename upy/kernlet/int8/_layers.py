@@ -10,12 +10,12 @@ from kernlet.int8._quantization import check_gain, clamped, operand, result, sin
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from typing import Any
 
     from kernlet._operators import Step
+    from kernlet._types import Extents, Padding
 
 
-def _biases(bias: "Tensor | None", weights: Tensor, outputs: int, units: "list[float]") -> "Any":
+def _biases(bias: "Tensor | None", weights: Tensor, outputs: int, units: "list[float]") -> "list[int]":
     """In steps of `units`, which has one entry for all the outputs, or one for each."""
     if bias is None:
         return [0] * outputs
@@ -28,7 +28,9 @@ def _biases(bias: "Tensor | None", weights: Tensor, outputs: int, units: "list[f
     return [value - bias.zero_point for value in struct.unpack("<%di" % outputs, bias.data)]
 
 
-def _records(step: "Step", x: Tensor, weights: Tensor, rows: "Any", bias: "Tensor | None", out: Tensor) -> bytearray:
+def _records(
+    step: "Step", x: Tensor, weights: Tensor, rows: memoryview, bias: "Tensor | None", out: Tensor
+) -> bytearray:
     """`rows` holds each output channel's weights in turn."""
     scales = weights.scale if isinstance(weights.scale, tuple) else (weights.scale,)
     if weights.zero_point:
@@ -75,9 +77,9 @@ def _convolution(dimensions: int, depthwise: bool) -> "Callable[..., Tensor]":
         x: Tensor,
         weights: Tensor,
         bias: "Tensor | None" = None,
-        stride: "Any" = 1,
-        padding: "Any" = "valid",
-        dilation: "Any" = 1,
+        stride: "Extents" = 1,
+        padding: "Padding" = "valid",
+        dilation: "Extents" = 1,
         out: "Tensor | None" = None,
         *,
         scale: "float | None" = None,
@@ -89,7 +91,7 @@ def _convolution(dimensions: int, depthwise: bool) -> "Callable[..., Tensor]":
         values = windows.convolution(dimensions, depthwise, x, weights, stride, padding, dilation)
         out = result(out, windows.result_shape(x, values), x.layout, scale, zero_point, _given(x, weights, bias))
         step = int8.conv(values, source, clamped(out, activation), depthwise)
-        rows = bytearray(weights.size)
+        rows = memoryview(bytearray(weights.size))
         windows.gather_weights(rows, weights, depthwise, weights.size // step.channels)
         return windows.slide(step, out, x, _records(step, x, weights, rows, bias, out))
 
@@ -102,7 +104,9 @@ depthwise_conv1d = _convolution(1, True)
 depthwise_conv2d = _convolution(2, True)
 
 
-def _pool(operator: str, x: Tensor, size: "Any", stride: "Any", padding: "Any", out: "Tensor | None") -> Tensor:
+def _pool(
+    operator: str, x: Tensor, size: "Extents", stride: "Extents | None", padding: "Padding", out: "Tensor | None"
+) -> Tensor:
     scale, zero_point = operand(x)
     values = windows.pooling(x, size, stride, padding)
     out = result(out, windows.result_shape(x, values), x.layout, scale, zero_point, (x,))
@@ -110,12 +114,20 @@ def _pool(operator: str, x: Tensor, size: "Any", stride: "Any", padding: "Any", 
 
 
 def max_pool(
-    x: Tensor, size: "Any", stride: "Any" = None, padding: "Any" = "valid", out: "Tensor | None" = None
+    x: Tensor,
+    size: "Extents",
+    stride: "Extents | None" = None,
+    padding: "Padding" = "valid",
+    out: "Tensor | None" = None,
 ) -> Tensor:
     return _pool("max_pool_i8", x, size, stride, padding, out)
 
 
 def average_pool(
-    x: Tensor, size: "Any", stride: "Any" = None, padding: "Any" = "valid", out: "Tensor | None" = None
+    x: Tensor,
+    size: "Extents",
+    stride: "Extents | None" = None,
+    padding: "Padding" = "valid",
+    out: "Tensor | None" = None,
 ) -> Tensor:
     return _pool("average_pool_i8", x, size, stride, padding, out)

@@ -12,7 +12,6 @@ from kernlet.int8._quantization import operand, result, same_quantization
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Any
 
 
 def _with(shape: "tuple[int, ...]", axis: int, *extent: int) -> "tuple[int, ...]":
@@ -42,12 +41,13 @@ def concat(tensors: "Sequence[Tensor]", axis: int = 0, out: "Tensor | None" = No
     return out
 
 
-def split(x: Tensor, parts: "Any", axis: int = 0) -> "list[Tensor]":
+def split(x: Tensor, parts: "int | Sequence[int]", axis: int = 0) -> "list[Tensor]":
     axis, (scale, zero_point) = axis_of(x, axis, "int8"), operand(x)
     extent, steps = x.shape[axis], strides(x.shape)
-    sizes = parts
     if isinstance(parts, int):
-        sizes = [extent // parts] * parts if 0 < parts <= extent else []
+        sizes: Sequence[int] = [extent // parts] * parts if 0 < parts <= extent else []
+    else:
+        sizes = parts
     if not all(isinstance(size, int) and size > 0 for size in sizes) or sum(sizes) != extent:
         raise ValueError("cannot split axis %d of shape %s into %r" % (axis, x.shape, parts))
     pieces, start = [], 0
@@ -59,7 +59,7 @@ def split(x: Tensor, parts: "Any", axis: int = 0) -> "list[Tensor]":
     return pieces
 
 
-def _is_margin(pair: "Any") -> bool:
+def _is_margin(pair: object) -> bool:
     return isinstance(pair, (list, tuple)) and len(pair) == 2 and all(isinstance(n, int) and n >= 0 for n in pair)
 
 
@@ -74,12 +74,12 @@ def pad(x: Tensor, widths: "Sequence[tuple[int, int]]", out: "Tensor | None" = N
     return out
 
 
-def _largest(values: "Any") -> int:
+def _largest(values: memoryview) -> int:
     row = bytes(values)
     return row.find(struct.pack("b", max(array("b", row))))
 
 
-def argmax(x: Tensor, axis: "int | None" = None) -> "Any":
+def argmax(x: Tensor, axis: "int | None" = None) -> "int | Tensor":
     operand(x)
     if axis is None:
         return _largest(x.data)

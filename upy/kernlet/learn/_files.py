@@ -75,6 +75,6 @@ def _start(fields: "dict[str, Any]", model: "Model | None") -> "Classifier | Ano
     return learner
 
 
-def _require(holds: "Any") -> None:
+def _require(holds: object) -> None:
     if not holds:
         raise ValueError("the file is damaged: its fields do not fit its examples")

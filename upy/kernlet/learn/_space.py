@@ -9,19 +9,20 @@ from kernlet._operators import float32
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
-    from typing import Any
+
+    from kernlet._types import Buffer
 
 _TINY = 1e-30  # a variance below this is none
 _product = _use("_kernels.matrix_f32").product
 _total = array("f", (0,))
 
 
-def _dot(a: "Any", b: "Any") -> float:
+def _dot(a: "Buffer", b: "Buffer") -> float:
     _product(_total, a, b, _total, 1, 1, len(a) // 4, 0, 0, 0, 0, 0, 1, 0, 0, 1, -1, 0, 0)
     return _total[0]
 
 
-def check_range(features: "Any") -> None:
+def check_range(features: "Buffer") -> None:
     """Differences are squared, and must stay finite."""
     if not _dot(features, features) < 1e36:
         raise ValueError("the features hold a NaN, an infinity or a number beyond 1e18")

@@ -9,9 +9,10 @@ from kernlet.nn._optimizers import SGD, Adam
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
     from typing import Any
 
+    from kernlet._types import Values
     from kernlet.nn._nodes import Node, Value
 
 __all__ = ["SGD", "Adam", "Network", "load"]
@@ -31,7 +32,13 @@ def load(path: str, seed: int = 0) -> "Network":
 class Network:
     """The text is parsed, never executed. A layer is known by its name or its index in summary()."""
 
-    def __init__(self, text: str, input_shape: "Any", output_shape: "Any" = None, seed: int = 0) -> None:
+    def __init__(
+        self,
+        text: str,
+        input_shape: "Sequence[str | int]",
+        output_shape: "Sequence[str | int] | None" = None,
+        seed: int = 0,
+    ) -> None:
         if not isinstance(text, str) or not isinstance(seed, int):
             raise TypeError("text must be a string and seed an integer, not %s and %s" % (type(text), type(seed)))
         self._text = text
@@ -63,7 +70,7 @@ class Network:
 
     __str__ = summary
 
-    def predict(self, x: "Any") -> Tensor:
+    def predict(self, x: "Values") -> Tensor:
         """The outputs [N, ...] for samples [N, ...]. One sample without its batch axis gives [1, ...]."""
         data = _use("nn._data")
         x = data.as_tensor("x", x)
@@ -81,17 +88,17 @@ class Network:
 
     def fit(
         self,
-        x: "Any",
-        y: "Any",
+        x: "Values",
+        y: "Values",
         loss: "str | None" = None,
         optimizer: "SGD | Adam | None" = None,
         epochs: int = 1,
         batch_size: int = 16,
         *,
         shuffle: bool = True,
-        validation: "tuple[Any, Any] | None" = None,
+        validation: "tuple[Values, Values] | None" = None,
         patience: "int | None" = None,
-        callback: "Callable[[int, float], Any] | None" = None,
+        callback: "Callable[[int, float], object] | None" = None,
     ) -> "list[float]":
         """Train on samples x and their labels or targets y. Returns each epoch's mean loss."""
         self._predictor = None
@@ -103,7 +110,7 @@ class Network:
         finally:
             trainer.release()
 
-    def evaluate(self, x: "Any", y: "Any", loss: "str | None" = None) -> float:
+    def evaluate(self, x: "Values", y: "Values", loss: "str | None" = None) -> float:
         """The mean loss on these samples. It changes nothing."""
         with _planning:
             return _use("nn._training").evaluate(self, x, y, loss)
@@ -137,7 +144,7 @@ class Network:
         """Copies of a layer's parameters, with PyTorch's names and shapes."""
         return _weights.read(self._node(layer))
 
-    def set_weights(self, layer: "str | int", **parameters: "Any") -> None:
+    def set_weights(self, layer: "str | int", **parameters: "Values") -> None:
         """Replace some of what get_weights() gives."""
         _weights.write(self._node(layer), parameters)
 

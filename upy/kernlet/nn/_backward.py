@@ -13,6 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from kernlet._types import Shape
     from kernlet.nn._forward import Forward
 
 # x is the gradient, and k0 is the slope or alpha. y is the function's output where that is enough, else its input.
@@ -84,7 +85,7 @@ class Backward:
         forward = self.forward
         self.add(a, "x y *", forward.binary("sub", g, forward.row_sums(forward.formula("x y *", g, out))), out)
 
-    def _product(self, out: Buffer, a: Buffer, b: Buffer, sizes: "Any", *places: "Any") -> None:
+    def _product(self, out: Buffer, a: Buffer, b: Buffer, sizes: "Shape", *places: "Shape") -> None:
         """out[r, n] += Σ a[r, k]·b[n, k]. `places` has a start and two strides for each of the three."""
         numbers = sizes + places[0] + places[1] + places[2] + places[0]
         self.forward.call(_use("_kernels.matrix_f32").product, (out, a, b, out), *numbers)

@@ -14,15 +14,17 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
+    from kernlet._types import Shape, Values
     from kernlet.nn import Network
-    from kernlet.nn._nodes import Shape
     from kernlet.nn._passes import Pass
+
+    Data = tuple["Samples", "Samples | Labels"]  # The samples and their targets
 
 _CODES = {"float32": "f", "int16": "h", "int8": "b", "uint8": "B"}
 _ONE = bytes(array("f", (1,)))
 
 
-def run(one: "Pass", data: "Sequence[Any]", indices: "Sequence[int]") -> "Any":
+def run(one: "Pass", data: "Sequence[Samples | Labels]", indices: "Sequence[int]") -> "Any":
     """The result of a pass over these samples."""
     calls, inputs, result = one
     for place, target in enumerate(inputs):
@@ -32,7 +34,7 @@ def run(one: "Pass", data: "Sequence[Any]", indices: "Sequence[int]") -> "Any":
     return result
 
 
-def as_tensor(name: str, values: "Any") -> Tensor:
+def as_tensor(name: str, values: "Values") -> Tensor:
     if not isinstance(values, Tensor):
         if isinstance(values, (list, tuple)):
             values = tensor(values)
@@ -48,7 +50,7 @@ def as_tensor(name: str, values: "Any") -> Tensor:
 
 
 class Samples:
-    def __init__(self, name: str, values: "Any", shape: "Shape") -> None:
+    def __init__(self, name: str, values: "Values", shape: "Shape") -> None:
         self.tensor = values = as_tensor(name, values)
         if values.shape[1:] != shape and not (shape == (1,) and len(values.shape) == 1):
             raise ValueError("%s has shape %s, but the network needs %s" % (name, values.shape, show(shape)))
@@ -110,13 +112,13 @@ def _real(values: Tensor, row: int, width: int) -> "list[float]":
     return [(value - values.zero_point) * values.scale for value in stored]
 
 
-def pair(x: "Any", y: "Any", net: "Network", loss: str) -> "tuple[Samples, Any]":
+def pair(x: "Values", y: "Values", net: "Network", loss: str) -> "Data":
     """The samples and their targets."""
     samples, y = Samples("x", x, net.input_shape[1:]), as_tensor("y", y)
     output_shape = net.output_shape[1:]
     samples.check_finite()
     width = product(output_shape)
-    targets: Any
+    targets: Samples | Labels
     if loss != "mse" and y.shape[1:] in ((), (1,)) and output_shape == (width,) != (1,):
         targets = Labels(y, width)
     else:

@@ -80,7 +80,7 @@ def _chunks(net: Network) -> "Iterator[Chunk]":
     yield b"netw", fields, _normalisers(net)
 
 
-def _normalisers(net: Network) -> "list[Any]":
+def _normalisers(net: Network) -> "list[memoryview]":
     return [view for node in net._nodes if node.statistics for view in (node.weights, node.statistics)]
 
 

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Any
 
-    from kernlet.nn._nodes import Node, Shape, Value
+    from kernlet._types import Shape
+    from kernlet.nn._nodes import Node, Value
 
     Slot = tuple[Buffer, Shape, int]
 
@@ -44,7 +45,7 @@ def _strides(slot: "Slot") -> "list[int]":
 class Forward(Schedule):
     """`gradients` has a buffer for each node that is being trained. `tape` is what the backward pass goes through."""
 
-    def __init__(self, source: "Value", nodes: "list[Node]", batch: int, gradients: "dict[Node, Any]") -> None:
+    def __init__(self, source: "Value", nodes: "list[Node]", batch: int, gradients: "dict[Node, memoryview]") -> None:
         super().__init__()
         self._gradients = gradients
         self.tape: list[tuple[str, Buffer, Buffer, Any, Any]] = []

@@ -5,7 +5,9 @@ if TYPE_CHECKING:
     from collections.abc import Iterable
     from typing import Any
 
-    Shape = tuple[int, ...]
+    from kernlet._types import Shape
+
+    Options = dict[str, Any]  # An operator's arguments, by name
 
 
 def product(sizes: "Iterable[int]") -> int:
@@ -19,7 +21,7 @@ def show(shape: "Shape") -> str:
     return "[B, %s]" % ", ".join(map(str, shape))
 
 
-def part(view: "Any", index: int, parts: int) -> "Any":
+def part(view: memoryview, index: int, parts: int) -> memoryview:
     size = len(view) // parts
     return view[index * size : (index + 1) * size] if parts > 1 else view
 
@@ -47,4 +49,4 @@ class Node:
         self.line = line
         self.inputs: list[Value] = []
         self.outputs: list[Value] = []
-        self.options: dict[str, Any] = {}
+        self.options: Options = {}

@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from kernlet.nn._nodes import Shape
+    from kernlet._types import Shape
 
 _MOST_NODES = const(500)
 _MOST_CHARACTERS = const(65536)
@@ -19,7 +19,7 @@ _WORD = _LETTERS + _DIGITS + "."
 _CONSTANTS = {"True": True, "False": False, "None": None}
 
 
-def parse(text: str, input_shape: "Any", output_shape: "Any") -> "tuple[Value, list[Node]]":
+def parse(text: str, input_shape: object, output_shape: object) -> "tuple[Value, list[Node]]":
     """The input, and the nodes in the order that they run. The last one gives the output."""
     if len(text) > _MOST_CHARACTERS:
         raise ValueError("the text has %d characters, and the limit is %d" % (len(text), _MOST_CHARACTERS))
@@ -37,7 +37,7 @@ def parse(text: str, input_shape: "Any", output_shape: "Any") -> "tuple[Value, l
     return source, reader.nodes
 
 
-def _without_batch(name: str, shape: "Any") -> "Shape":
+def _without_batch(name: str, shape: object) -> "Shape":
     sizes = tuple(shape[1:]) if isinstance(shape, (list, tuple)) and shape and shape[0] == "B" else ()
     if not sizes or not all(type(size) is int and size > 0 for size in sizes):
         raise ValueError('%s must be "B" and then whole numbers from 1, as in ("B", 64), not %r' % (name, shape))
@@ -115,7 +115,7 @@ class _Bracket:
         self.named: dict[str, Any] = {}
         self.keyword = ""
 
-    def take(self, value: "Any") -> None:
+    def take(self, value: object) -> None:
         if self.keyword in self.named:
             raise ValueError("%s is given twice" % self.keyword)
         if self.keyword:

@@ -8,9 +8,12 @@ from kernlet._operators import float32
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
     from typing import Any
 
     from kernlet.nn._nodes import Node
+
+    Pieces = Sequence[memoryview | bytearray]  # One long buffer, in parts
 
 _PIECE = const(512)
 
@@ -21,7 +24,7 @@ def _checked(name: str, value: float, limit: float = 1) -> float:
     return value
 
 
-def pieces(view: "Any") -> "list[Any]":
+def pieces(view: memoryview) -> "Pieces":
     """State is kept in pieces, since a heap that has room for it seldom has that room in one place."""
     return [view[start : start + _PIECE] for start in range(0, len(view), _PIECE)]
 
@@ -41,15 +44,15 @@ class Optimizer:
         if node not in self._layers:
             self._layers[node] = _Layer(node.weights, self._moments)
 
-    def _step(self, node: "Node", gradient: "list[Any]", samples: int) -> None:
+    def _step(self, node: "Node", gradient: "Pieces", samples: int) -> None:
         """Update a layer from the pieces of a gradient that was summed over the samples, and zero those."""
         self._update(self._layers[node], gradient, samples)
         self._compute("0", gradient, gradient, gradient)
 
-    def _update(self, layer: "_Layer", gradient: "list[Any]", samples: int) -> None:
+    def _update(self, layer: "_Layer", gradient: "Pieces", samples: int) -> None:
         raise NotImplementedError
 
-    def _compute(self, text: str, out: "list[Any]", x: "list[Any]", y: "list[Any]", *constants: float) -> None:
+    def _compute(self, text: str, out: "Pieces", x: "Pieces", y: "Pieces", *constants: float) -> None:
         kernel = _use("_kernels.formula_f32")
         if text not in self._params:
             self._params[text] = float32.formula(text, 1, *constants).params
@@ -63,7 +66,7 @@ class Optimizer:
 
 
 class _Layer:
-    def __init__(self, weights: "Any", moments: int) -> None:
+    def __init__(self, weights: memoryview, moments: int) -> None:
         self.weights = pieces(weights)
         self.moments = [[bytearray(len(piece)) for piece in self.weights] for _ in range(moments)]
         self.updates = 0
@@ -77,7 +80,7 @@ class SGD(Optimizer):
         self._momentum = _checked("momentum", momentum)
         self._moments = int(momentum > 0)
 
-    def _update(self, layer: _Layer, gradient: "list[Any]", samples: int) -> None:
+    def _update(self, layer: _Layer, gradient: "Pieces", samples: int) -> None:
         if self._moments:
             velocity = layer.moments[0]
             self._compute("z k0 * x k1 * +", velocity, gradient, gradient, self._momentum, 1 / samples)
@@ -97,7 +100,7 @@ class Adam(Optimizer):
         if len(betas) != 2 or eps < 1e-30:
             raise ValueError("Adam needs two betas, and an eps above 0")
 
-    def _update(self, layer: _Layer, gradient: "list[Any]", samples: int) -> None:
+    def _update(self, layer: _Layer, gradient: "Pieces", samples: int) -> None:
         (first, second), (mean, square) = self._betas, layer.moments
         layer.updates += 1
         self._compute("z k0 * x k1 * +", mean, gradient, gradient, first, (1 - first) / samples)

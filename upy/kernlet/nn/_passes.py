@@ -12,10 +12,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from kernlet._types import Call
     from kernlet.nn import Network
     from kernlet.nn._losses import Loss
     from kernlet.nn._nodes import Node
-    from kernlet.nn._schedule import Call
 
     Pass = tuple[list[Call], list[Tensor], Any]  # the calls, the tensors to fill before them, and where the result is
 
@@ -28,7 +28,11 @@ class Plan:
     """The output for one sample; or the sum of the losses of `size` samples, which adds to any `gradients`."""
 
     def __init__(
-        self, net: "Network", loss: "Loss | None" = None, size: int = 1, gradients: "dict[Node, Any] | None" = None
+        self,
+        net: "Network",
+        loss: "Loss | None" = None,
+        size: int = 1,
+        gradients: "dict[Node, memoryview] | None" = None,
     ) -> None:
         self.forward = forward = Forward(net._source, loss.nodes if loss else net._nodes, size, gradients or {})
         self.inputs = [forward.input]

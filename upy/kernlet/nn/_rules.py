@@ -9,7 +9,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from kernlet.nn._nodes import Shape
+    from kernlet._types import Shape
+    from kernlet.nn._nodes import Options
 
 _MOST_ELEMENTS = const(1 << 24)
 _MOST_AXES = const(3)
@@ -31,7 +32,7 @@ def checked(shape: "Shape") -> "Shape":
 
 
 def complete(
-    node: Node, positional: "list[Any]", named: "dict[str, Any]", current: "Value | None", output_shape: "Shape | None"
+    node: Node, positional: "list[Any]", named: "Options", current: "Value | None", output_shape: "Shape | None"
 ) -> None:
     """Give a new node its inputs, options and outputs."""
     operation = node.operation
@@ -65,7 +66,7 @@ def _check_inputs(node: Node, joins: bool, current: "Value | None") -> None:
         node.inputs.append(current)
 
 
-def _bind(operation: str, signature: "tuple[Any, ...]", positional: "list[Any]", named: "dict[str, Any]") -> "Any":
+def _bind(operation: str, signature: "tuple[Any, ...]", positional: "list[Any]", named: "Options") -> "Options":
     names = list(signature)[::2]
     if operation == "reshape" and positional and not isinstance(positional[0], tuple):
         positional = [tuple(positional)]
@@ -120,19 +121,19 @@ def _count_weights(node: Node, channels: int, inputs: int) -> None:
         raise ValueError("%d parameters are past the limit of %d" % (node.parameter_count, _MOST_ELEMENTS))
 
 
-def _same(node: Node, shape: "Shape", options: "Any") -> "list[Shape]":
+def _same(node: Node, shape: "Shape", options: "Options") -> "list[Shape]":
     if "dim" in options:
         _axis(node, "dim")
     return [shape]
 
 
-def _linear(node: Node, shape: "Shape", options: "Any") -> "list[Shape]":
+def _linear(node: Node, shape: "Shape", options: "Options") -> "list[Shape]":
     width = _whole("out_features", options["out_features"])
     _count_weights(node, width, shape[-1])
     return [shape[:-1] + (width,)]
 
 
-def _window(node: Node, shape: "Shape", options: "Any") -> "Shape":
+def _window(node: Node, shape: "Shape", options: "Options") -> "Shape":
     """The output's spatial sizes. The window's options become (y, x), with a signal as an image one column wide."""
     axes = len(shape) - 1
     if options["stride"] is None:
@@ -166,7 +167,7 @@ def _window(node: Node, shape: "Shape", options: "Any") -> "Shape":
     return tuple(sizes)
 
 
-def _conv(node: Node, shape: "Shape", options: "Any") -> "list[Shape]":
+def _conv(node: Node, shape: "Shape", options: "Options") -> "list[Shape]":
     _expect_rank(node, (3,) if node.operation == "conv" else (2,))
     channels, groups = _whole("out_channels", options["out_channels"]), _whole("groups", options["groups"])
     if channels % groups or shape[0] % groups:
@@ -179,26 +180,26 @@ def _conv(node: Node, shape: "Shape", options: "Any") -> "list[Shape]":
     return [(channels,) + sizes]
 
 
-def _pool(node: Node, shape: "Shape", options: "Any") -> "list[Shape]":
+def _pool(node: Node, shape: "Shape", options: "Options") -> "list[Shape]":
     _expect_rank(node, (2, 3))
     return [shape[:1] + (_window(node, shape, options) if options else ())]
 
 
-def _batch_norm(node: Node, shape: "Shape", options: "Any") -> "list[Shape]":
+def _batch_norm(node: Node, shape: "Shape", options: "Options") -> "list[Shape]":
     if not (options["eps"] >= 1e-30 and 0 <= options["momentum"] <= 1):
         raise ValueError("eps must be above 0, and momentum from 0 to 1")
     node.parameter_count = 2 * shape[0] * options["affine"]
     return [shape]
 
 
-def _flatten(node: Node, shape: "Shape", options: "Any") -> "list[Shape]":
+def _flatten(node: Node, shape: "Shape", options: "Options") -> "list[Shape]":
     start, end = _axis(node, "start_dim"), _axis(node, "end_dim") + 1
     if start >= end:
         raise ValueError("start_dim comes after end_dim")
     return [shape[:start] + (product(shape[start:end]),) + shape[end:]]
 
 
-def _reshape(node: Node, shape: "Shape", options: "Any") -> "list[Shape]":
+def _reshape(node: Node, shape: "Shape", options: "Options") -> "list[Shape]":
     given = options["shape"] if isinstance(options["shape"], tuple) else (options["shape"],)
     sizes = [_whole("a size", size, -1) for size in (given[1:] if given[:1] == ("B",) else given)]
     wanted = tuple(sizes)
@@ -213,14 +214,14 @@ def _resized(shape: "Shape", axis: int, size: int) -> "Shape":
     return shape[:axis] + (size,) + shape[axis + 1 :]
 
 
-def _split(node: Node, shape: "Shape", options: "Any") -> "list[Shape]":
+def _split(node: Node, shape: "Shape", options: "Options") -> "list[Shape]":
     axis, size = _axis(node, "dim"), _whole("size", options["size"])
     if size >= shape[axis]:
         raise ValueError("taking %d along dim %d of %s leaves nothing" % (size, axis + 1, describe(node.inputs[0])))
     return [_resized(shape, axis, size), _resized(shape, axis, shape[axis] - size)]
 
 
-def _concat(node: Node, shape: "Shape", options: "Any") -> "list[Shape]":
+def _concat(node: Node, shape: "Shape", options: "Options") -> "list[Shape]":
     axis = _axis(node, "dim")
     for other in node.inputs:
         if len(other.shape) != len(shape) or _resized(other.shape, axis, shape[axis]) != shape:
@@ -230,7 +231,7 @@ def _concat(node: Node, shape: "Shape", options: "Any") -> "list[Shape]":
     return [_resized(shape, axis, sum(value.shape[axis] for value in node.inputs))]
 
 
-def _elementwise(node: Node, shape: "Shape", options: "Any") -> "list[Shape]":
+def _elementwise(node: Node, shape: "Shape", options: "Options") -> "list[Shape]":
     if node.inputs[1].shape != shape:
         raise ValueError("the shapes differ: %s and %s" % (describe(node.inputs[0]), describe(node.inputs[1])))
     return [shape]
@@ -239,7 +240,7 @@ def _elementwise(node: Node, shape: "Shape", options: "Any") -> "list[Shape]":
 # Each argument's name is followed by its default, or by ... if it has none.
 _WINDOW = ("kernel_size", ..., "stride", None, "padding", 0)
 _CONV = ("out_channels", ..., "kernel_size", ..., "stride", 1, "padding", 0, "dilation", 1, "groups", 1, "bias", True)
-_OPERATORS: "dict[str, tuple[Callable[[Node, Shape, Any], list[Shape]], tuple[Any, ...]]]" = {
+_OPERATORS: "dict[str, tuple[Callable[[Node, Shape, Options], list[Shape]], tuple[Any, ...]]]" = {
     "linear": (_linear, ("out_features", None, "bias", True)),
     "conv": (_conv, _CONV),
     "conv1d": (_conv, _CONV),

@@ -7,10 +7,10 @@ from kernlet.nn._nodes import part, product
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
     from typing import Any
 
-    Call = tuple[Any, tuple[Any, ...]]
+    from kernlet._types import Call
 
 _IN_PLACE = ("formula_f32", "binary_f32")
 _ONE_IMAGE = ("conv_f32", "depthwise_f32", "max_pool_f32", "average_pool_f32")
@@ -46,10 +46,12 @@ class Schedule:
         self.entries.append((step, (out, a, b) if b else (out, a), self.name))
         return out
 
-    def call(self, function: "Any", buffers: "tuple[Buffer, ...]", *numbers: "Any") -> None:
+    def call(self, function: "Callable[..., object]", buffers: "tuple[Buffer, ...]", *numbers: "Any") -> None:
         self.entries.append((function, buffers, numbers))
 
-    def formula(self, text: str, a: Buffer, b: "Buffer | None" = None, *constants: float, out: "Any" = None) -> Buffer:
+    def formula(
+        self, text: str, a: Buffer, b: "Buffer | None" = None, *constants: float, out: "Buffer | None" = None
+    ) -> Buffer:
         return self.step(float32.formula(text, a.size, *constants), out or Buffer(a.shape), a, b)
 
     def binary(self, operation: str, a: Buffer, b: Buffer, out: "Buffer | None" = None) -> Buffer:

@@ -15,9 +15,11 @@ if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
+    from kernlet._types import Values
     from kernlet.nn import Network
+    from kernlet.nn._losses import Loss
     from kernlet.nn._nodes import Node
-    from kernlet.nn._passes import Pass
+    from kernlet.nn._passes import Pass, Plan
 
 _GROUP_BYTES = const(12288)  # a batch whose tensors would take more goes through in smaller groups
 # Bytes of heap for the code that plans (it leaves only small gaps), for a layer's optimiser, and for the rest.
@@ -26,16 +28,16 @@ _LAYER_BYTES = const(512)
 _OTHER_BYTES = const(6144)
 
 
-def _check_count(name: str, value: "Any") -> None:
+def _check_count(name: str, value: object) -> None:
     if type(value) is not int or value < 1:
         raise ValueError("%s must be a whole number from 1, not %r" % (name, value))
 
 
-def _mean_loss(one: "Pass", data: "tuple[Any, Any]") -> float:
+def _mean_loss(one: "Pass", data: "_data.Data") -> float:
     return sum(_data.run(one, data, (index,))[0] for index in range(data[0].count)) / data[0].count
 
 
-def evaluate(net: "Network", x: "Any", y: "Any", name: "str | None") -> float:
+def evaluate(net: "Network", x: "Values", y: "Values", name: "str | None") -> float:
     loss, passes = _use("nn._losses").Loss(name, net._nodes), _use("nn._passes")
     return _mean_loss(passes.bind([passes.Plan(net, loss)])[0], _data.pair(x, y, net, loss.name))
 
@@ -61,7 +63,7 @@ class Trainer:
         )
         return self._needed
 
-    def prepare(self, x: "Any", y: "Any", name: "str | None", validation: "Any") -> None:
+    def prepare(self, x: "Values", y: "Values", name: "str | None", validation: "Any") -> None:
         if self._validates and not (isinstance(validation, (tuple, list)) and len(validation) == 2):
             raise TypeError("validation must be a pair (x, y)")
         loss = _use("nn._losses").Loss(name, self._net._nodes)
@@ -89,7 +91,7 @@ class Trainer:
             "make the network or the data smaller" % (needed, gc.mem_free() if hasattr(gc, "mem_free") else 0)
         )
 
-    def _plan(self, samples: int, loss: "Any", gradients: "dict[Node, Any]") -> "dict[int, Any]":
+    def _plan(self, samples: int, loss: "Loss", gradients: "dict[Node, memoryview]") -> "dict[int, Plan]":
         """A plan for each size of group, and at 0 one for validation."""
         net, passes = self._net, _use("nn._passes")
         self._batch = self._group = batch = min(self._batch, samples)
@@ -114,7 +116,7 @@ class Trainer:
         return plans
 
     def fit(
-        self, epochs: int, shuffle: bool, patience: "int | None", callback: "Callable[[int, float], Any] | None"
+        self, epochs: int, shuffle: bool, patience: "int | None", callback: "Callable[[int, float], object] | None"
     ) -> "list[float]":
         _check_count("epochs", epochs)
         if patience is not None:
@@ -146,7 +148,7 @@ class Trainer:
         _weights.fold(self._nodes)
         return losses
 
-    def _take_memory(self, restores: bool) -> "list[tuple[Any, bytearray]]":
+    def _take_memory(self, restores: bool) -> "list[tuple[memoryview, bytearray]]":
         """Returns each buffer that early stopping restores, with room for its best values."""
         known = list(self._optimizer._layers)
         try:

@@ -9,9 +9,8 @@ from kernlet.nn._nodes import part, product
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
-    from kernlet.nn._nodes import Node, Shape
+    from kernlet._types import Shape, Values
+    from kernlet.nn._nodes import Node
 
 
 def _shape(node: "Node") -> "Shape":
@@ -57,7 +56,7 @@ def fold(nodes: "list[Node]") -> None:
             float32.formula("z x y * -", channels).run(shift, mean, factor)
 
 
-def _places(node: "Node") -> "dict[str, tuple[Any, Shape, list[int], int]]":
+def _places(node: "Node") -> "dict[str, tuple[memoryview, Shape, list[int], int]]":
     """Each parameter's buffer and shape, and its strides and start there."""
     if node.statistics:
         channels = node.inputs[0].shape[0]
@@ -83,7 +82,7 @@ def read(node: "Node") -> "dict[str, Tensor]":
     return tensors
 
 
-def write(node: "Node", values: "dict[str, Any]") -> None:
+def write(node: "Node", values: "dict[str, Values]") -> None:
     copies, as_tensor = _use("_operators.moves").copies, _use("nn._data").as_tensor
     places, tensors = _places(node), {}
     for name in values:
