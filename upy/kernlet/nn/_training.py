@@ -148,7 +148,7 @@ class Trainer:
         _weights.fold(self._nodes)
         return losses
 
-    def _take_memory(self, restores: bool) -> "list[tuple[memoryview, bytearray]]":
+    def _take_memory(self, restores: bool) -> "list[tuple[memoryview | bytearray, bytearray]]":
         """Returns each buffer that early stopping restores, with room for its best values."""
         known = list(self._optimizer._layers)
         try:
