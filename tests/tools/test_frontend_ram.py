@@ -39,5 +39,4 @@ def test_the_estimate_is_within_a_tenth(frontend, shape, kernels, tmp_path):
     script = SCRIPT.format(module=module, arguments=', 320, 240, "rgb565_be"' * (module == "image"))
     measured = int(run_on("rpi_pico", script, {"model.klm": program.to_bytes()}, kernels))
     estimated = frontend_ram.heap_bytes(program, boards.known()["rpi_pico"], kernels)
-    print("RAM", frontend, kernels, estimated, measured)
     assert estimated == pytest.approx(measured, rel=0.1)

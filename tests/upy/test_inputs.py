@@ -4,7 +4,7 @@ import kernlet
 import kernlet._inputs as _inputs
 import numpy as np
 import pytest
-from kernlet import Tensor, tensor
+from kernlet import Tensor, audio, image, learn, motion, tensor
 
 from tests.support.boards import run_on
 from tests.upy.test_model import SCALE, ZERO_POINT, rectifier
@@ -36,6 +36,30 @@ def test_indices_are_taken_exactly():
         assert target.tolist() == [[2**24 + 1, -3]]
     with pytest.raises(ValueError, match="1.5"):
         _inputs.write([target], [[1.5, 2]])
+
+
+def test_front_ends_say_that_a_model_is_closed(tmp_path):
+    model = kernlet.load(rectifier(tmp_path, (1, 40)))
+    frontend = audio.Frontend(model, "log_mel")
+    model.close()
+    for use in (
+        lambda: audio.Frontend(model, "log_mel"),
+        lambda: audio.features(bytes(960), "log_mel", model),
+        lambda: audio.Detector(model, frontend),
+        lambda: image.Frontend(model, 4, 4, "grey"),
+        lambda: motion.Frontend(model),
+        lambda: learn.Classifier(model),
+    ):
+        with pytest.raises(ValueError, match="the model is closed"):
+            use()
+
+
+def test_a_models_tensors_keep_their_data(tmp_path):
+    with kernlet.load(rectifier(tmp_path)) as model:
+        for edge in model.inputs + model.outputs:
+            with pytest.raises(AttributeError, match=r"\.data\[:\] = "):
+                edge.data = bytearray(3)
+        assert model.classify([0, 2, 1]) == (1, pytest.approx(2))
 
 
 def test_the_advice_for_bytes_says_what_the_input_holds(tmp_path):

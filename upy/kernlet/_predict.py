@@ -19,7 +19,6 @@ def predict(model: "Model", inputs: "tuple[Values, ...]") -> "Tensor | tuple[Ten
 
 
 def classify(model: "Model", inputs: "tuple[Values, ...]") -> "tuple[str | int, float]":
-    model._begin(None)
     output = model.outputs[0]
     if len(model.outputs) > 1 or output.size != max(output.shape or (1,)):
         shapes = [each.shape for each in model.outputs]
@@ -44,7 +43,6 @@ def classify(model: "Model", inputs: "tuple[Values, ...]") -> "tuple[str | int, 
 
 
 def _run(model: "Model", inputs: "tuple[Values, ...]") -> None:
-    model._begin(None)
     if len(inputs) == 1 and hasattr(inputs[0], "readinto"):
         model.invoke(inputs[0])
         return

@@ -7,7 +7,8 @@ from kernlet import audio, image, motion
 from kernlet_sim.boards import Board
 from kernlet_sim.klm.program import Program
 
-from kernlet_tools.device import build, modules
+from kernlet_tools.device import modules
+from kernlet_tools.device.compiling import Compiler
 from kernlet_tools.frontends.target import Target
 
 # Fitted to the emulated Pico. Loaded bytecode needs objects and names beside itself, and machine code does not.
@@ -18,17 +19,17 @@ _PER_BUFFER = 24
 _FRAME = 320, 240, "rgb565_be"  # A model does not store the camera's. Another changes the result by a few KB.
 
 
-def heap_bytes(program: Program, board: Board | None = None, kernels: str = "default", streamed: bool = False) -> int:
+def heap_bytes(program: Program, board: Board | None = None, kernels: str = "default") -> int:
     """Its tables and buffers, and its code if the board is known. An audio.Detector is not counted."""
     if not program.frontend:
         return 0
-    frontend, names = _made(program, streamed)
+    frontend, names = _made(program)
     return _held(frontend, set()) + (_code(names, board, kernels) if board else 0)
 
 
-def _made(program: Program, streamed: bool) -> tuple[object, list[str]]:
+def _made(program: Program) -> tuple[object, list[str]]:
     """The front end as the board would make it, and the modules that it would load."""
-    settings = dict(program.frontend or {})
+    settings, streamed = dict(program.frontend or {}), program.streams_input
     tensor = Target.of(program.tensors[program.inputs[0]]).tensor()
     if settings["kind"] == "image":
         names = ["image"] + ["_kernels.store"] * (settings.get("std") is not None) + ["_frontend.rows"] * streamed
@@ -54,12 +55,10 @@ def _held(thing: object, seen: set[int]) -> int:
 
 def _code(names: list[str], board: Board, kernels: str) -> int:
     sources = set(modules.with_imports(names)) - set(modules.with_imports([""]))
-    inlined = board.machine_code and kernels != "viper"
+    compiler = Compiler(board, kernels)
     total = 0.0
     for source in sources:
         is_kernel = source.parent.name == "_kernels"
-        if not (is_kernel and inlined and source.name.startswith("_")):
-            total += _PER_MODULE + len(build.compile_source(source, board, kernels)) * (
-                1 if is_kernel else _PER_BYTECODE_BYTE
-            )
+        if not (is_kernel and compiler.isa and source.name.startswith("_")):
+            total += _PER_MODULE + len(compiler.module(source)) * (1 if is_kernel else _PER_BYTECODE_BYTE)
     return round(total)

@@ -1,9 +1,8 @@
 """The preset micro_speech. Frontend drives this and Mel alike."""
 
-import sys
 from array import array
 
-from kernlet import _use
+from kernlet import _unload, _use
 from kernlet._frontend import choice, plan, zeros
 from kernlet._frontend.stream import cosines
 from kernlet._kernels import micro_speech
@@ -28,9 +27,7 @@ class MicroSpeech:
         self.weights = array("h", tables.WEIGHTS)
         self.gains = array("h", tables.GAINS)
         self.logs = array("h", tables.LOGS)
-        # The tuples are twice the size of these arrays.
-        delattr(sys.modules["kernlet.audio"], "_micro_speech_tables")
-        del sys.modules["kernlet.audio._micro_speech_tables"]
+        _unload("audio._micro_speech_tables")  # The tuples are twice the size of these arrays.
         self.hann = cosines(960, 480, 2048, 1, 2, 2048)
         self.cosines = cosines(512, 512, 32767)
         self.values = zeros("i", 512)

@@ -1,9 +1,9 @@
 """Float32 networks, defined in a few lines of text and trained where they run. See docs/nn.md."""
 
 from kernlet import _use
-from kernlet._briefly import Briefly
 from kernlet._tensor import Tensor
 from kernlet.nn import _weights
+from kernlet.nn._briefly import Briefly
 from kernlet.nn._nodes import show
 from kernlet.nn._optimizers import SGD, Adam
 
@@ -18,9 +18,7 @@ if TYPE_CHECKING:
 __all__ = ["SGD", "Adam", "Network", "load"]
 
 # Reading the text and planning the steps take about 25 KB of code, which a board has better uses for afterwards.
-_planning = Briefly(
-    __name__, "_notation", "_rules", "_schedule", "_forward", "_backward", "_losses", "_passes", "_files"
-)
+_planning = Briefly("_notation", "_rules", "_schedule", "_forward", "_backward", "_losses", "_passes", "_files")
 
 
 def load(path: str, seed: int = 0) -> "Network":
