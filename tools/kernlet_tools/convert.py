@@ -99,4 +99,4 @@ def _load(path: Path, input_shapes: Sequence[str], until: str | None) -> tuple[G
         graph, program = klm.load(path, until)
         shapes.fix(input_shapes, [(value.name, value.shape) for value in graph.inputs])
         return graph, program
-    return tflite.load(path), Program()
+    return tflite.load(path, input_shapes), Program()
