@@ -1,9 +1,11 @@
 """Times the layers of every model under FOLDERS on the emulated boards, and fits the boards' [costs] tables."""
 
+import os
 import tempfile
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -12,16 +14,17 @@ import numpy as np
 from kernlet_sim import boards
 from kernlet_sim.klm.program import Program
 from kernlet_tools.convert import convert
-from kernlet_tools.device import build, estimate, install, modules, targets, verify
-from kernlet_tools.device.connection import connect
-from kernlet_tools.device.runner import Runner
+from kernlet_tools.device import estimate, targets, verify
+from kernlet_tools.device.compiling import KERNEL_SETS
 from kernlet_tools.errors import KernletError
 from scipy.optimize import nnls
+
+from benchmarks.setups import SETUPS
 
 _HEADING = "\n# Written by `make costs`: the weights of the terms of `estimate.work`, in the emulator's counts.\n"
 _MOST_FLOAT_COST = 15_000_000  # RP2040 cycles; a slower float model takes long, and teaches nothing more
 _QUANTISE_EVERY = 4
-_FLASH_FOR_MODELS = 700_000
+_MOST_FILE_BYTES = 700_000
 
 
 @dataclass
@@ -42,7 +45,7 @@ def programs(folders: tuple[Path, ...]) -> list[Program]:
         elif sum(program.steps[index].cost for index in program.order()) < _MOST_FLOAT_COST:
             floats.append((source, program))
     found += [form for source, program in floats[::_QUANTISE_EVERY] for form in _quantised(source, program)]
-    return [each for each in found + [program for _, program in floats] if len(each.to_bytes()) < _FLASH_FOR_MODELS]
+    return [each for each in found + [program for _, program in floats] if len(each.to_bytes()) < _MOST_FILE_BYTES]
 
 
 def _quantised(source: Path, program: Program) -> list[Program]:
@@ -58,33 +61,28 @@ def _quantised(source: Path, program: Program) -> list[Program]:
     return forms
 
 
-def flashfuls(models: list[Program]) -> list[list[Program]]:
-    """Groups that share one start of a board."""
-    groups: list[list[Program]] = [[]]
-    for program in models:
-        if install.flash_bytes(len(each.to_bytes()) for each in (*groups[-1], program)) > _FLASH_FOR_MODELS:
-            groups.append([])
-        groups[-1].append(program)
-    return groups
-
-
-def time_layers(group: list[Program], board: boards.Board, kernels: str) -> list[Timing]:
+def time_layers(board: boards.Board, kernels: str, program: Program) -> list[Timing]:
     """With weights in RAM where they fit well, and else streamed."""
     assert board.emulator
-    files = build.tree(board, (), kernels, modules.to_run(group))
-    files |= {f"{number}.klm": program.to_bytes() for number, program in enumerate(group)}
-    timings = []
-    with targets.emulate(board.name, files) as running, connect(running.port) as connection:
-        for number, program in enumerate(group):
-            resident, runs = estimate.ram(program).resident < 60_000, Counter(program.order())
-            connection.reset()
-            runner = Runner(connection, program, f"{number}.klm", resident)
+    resident, runs = estimate.ram(program).resident < 60_000, Counter(program.order())
+    with tempfile.TemporaryDirectory() as scratch:
+        path = Path(scratch, "model.klm")
+        path.write_bytes(program.to_bytes())
+        with targets.start(board.name, path, program, kernels, resident=resident) as runner:
             times = runner.time_layers([batch[0] for batch in verify.random_inputs(program, 1)])
-            for index, step in enumerate(program.steps):
-                scale = board.emulator.counts_per_us / runs[index]
-                work = estimate.work(program, step, 0 if resident else len(step.data))
-                timings.append(Timing(work, step.cost, times[index] * scale, times.total() * scale))
+    timings = []
+    for index, step in enumerate(program.steps):
+        scale = board.emulator.counts_per_us / runs[index]
+        work = estimate.work(program, step, 0 if resident else len(step.data))
+        timings.append(Timing(work, step.cost, times[index] * scale, times.total() * scale))
     return timings
+
+
+def kernel_sets(board: boards.Board) -> list[str]:
+    """Those that the benchmark runs on this board, but for any whose costs it borrows."""
+    borrowed = boards.known()[board.timed_as].costs if board.timed_as else {}
+    used = {setup.kernels for setup in SETUPS.values() if setup.board == board.name}
+    return [kernels for kernels in KERNEL_SETS if kernels in used and kernels not in borrowed]
 
 
 def fit(timings: list[Timing]) -> dict[str, list[float]]:
@@ -104,20 +102,19 @@ def fit(timings: list[Timing]) -> dict[str, list[float]]:
 @click.command(help=__doc__)
 @click.argument("folders", nargs=-1, required=True, type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.option("--board", "names", multiple=True, type=click.Choice(boards.emulated()), help="Only these boards.")
-@click.option("--kernels", "kernel_sets", multiple=True, type=click.Choice(build.KERNEL_SETS), help="Only these.")
-def main(folders: tuple[Path, ...], names: tuple[str, ...], kernel_sets: tuple[str, ...]) -> None:
+@click.option("--kernels", "only", multiple=True, type=click.Choice(KERNEL_SETS), help="Only these kernels.")
+def main(folders: tuple[Path, ...], names: tuple[str, ...], only: tuple[str, ...]) -> None:
+    os.environ |= {name: str(value) for name, value in SETUPS["rpi_pico/default"].emulation.items()}
     models = programs(folders)
     for board in (boards.known()[name] for name in names or boards.emulated()):
-        costs = dict(board.costs)
-        for kernels in kernel_sets or build.KERNEL_SETS:
-            with ProcessPoolExecutor() as pool:
-                jobs = [pool.submit(time_layers, group, board, kernels) for group in flashfuls(models)]
-                timings = [timing for job in jobs for timing in job.result()]
+        costs, path = dict(board.costs), boards.DATA / f"{board.name}.toml"
+        for kernels in (each for each in kernel_sets(board) if each in only or not only):
+            with ProcessPoolExecutor(2 * (os.cpu_count() or 1)) as pool:  # a worker waits for its board half the time
+                timings = [timing for each in pool.map(partial(time_layers, board, kernels), models) for timing in each]
             costs[kernels] = fit(timings)
             click.echo(f"{board.name}, {kernels} kernels: fitted to {len(timings)} layers of {len(models)} models")
-        path = boards.DATA / f"{board.name}.toml"
-        settings = path.read_text(encoding="utf-8").partition(_HEADING)[0]
-        path.write_text(settings + _HEADING + "\n".join(_toml(*table) for table in costs.items()), encoding="utf-8")
+            settings = path.read_text(encoding="utf-8").partition(_HEADING)[0]
+            path.write_text(settings + _HEADING + "\n".join(_toml(*table) for table in costs.items()), "utf-8")
 
 
 def _toml(kernels: str, costs: dict[str, list[float]]) -> str:
