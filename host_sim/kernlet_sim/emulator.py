@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 import runpy
 import shutil
 import signal
@@ -19,6 +20,7 @@ from kernlet_sim import boards
 RECIPES = boards.DATA / "emulators"
 BLOCK_BYTES = 4096
 FLASH_BLOCKS = 352
+SETTINGS = ("KERNLET_ONE_PIECE_HEAP", "PICO_FLASH_MISS", "PICO_PACE_SEED", "PICO_PLAIN")
 _RP2040JS, _BOOT_ROM = "rp2040js@1.4.3", "rp2040py==0.3.6"
 _DEBIAN_PACKAGES = {"node": "nodejs", "npm": "npm", "gcc": "gcc", "setpriv": "util-linux"}
 
@@ -41,7 +43,7 @@ class Emulator:
 def emulate(name: str, files: Path | Mapping[str, bytes] | None = None, **settings: int) -> Iterator[Emulator]:
     """Run a board with `files` in its flash: a folder, or contents by their paths.
 
-    `settings` override the environment's KERNLET_ONE_PIECE_HEAP, PICO_FLASH_MISS and PICO_PACE_SEED.
+    `settings` override the environment's variables of SETTINGS.
     If the board crashed, EmulatorError gives the cause at the end.
     """
     require(name)
@@ -51,7 +53,7 @@ def emulate(name: str, files: Path | Mapping[str, bytes] | None = None, **settin
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
         flash = Path(folder, "flash.bin")
         flash.write_bytes(flash_image(_read_tree(files) if isinstance(files, Path) else files or {}))
-        environment = {**os.environ, **{key: str(value) for key, value in settings.items()}, "FLASH_IMAGE": str(flash)}
+        environment = {**os.environ, **_settings(settings), "FLASH_IMAGE": str(flash)}
         one_piece = environment.get("KERNLET_ONE_PIECE_HEAP") == "1" and emulation.one_piece_firmware
         firmware = Path(shutil.copy(_firmware(one_piece or emulation.firmware), folder))
         firmware.chmod(0o755)  # QEMU runs only what is marked executable
@@ -95,6 +97,16 @@ def _emulation(name: str) -> boards.Emulation:
     emulation = boards.known()[name].emulator
     assert emulation
     return emulation
+
+
+def _settings(given: Mapping[str, int]) -> dict[str, str]:
+    settings = {name: os.environ.get(name) or "0" for name in SETTINGS} | {name: str(given[name]) for name in given}
+    for name, value in settings.items():
+        if name not in SETTINGS:
+            raise EmulatorError(f"{name} is no setting: choose from {', '.join(SETTINGS)}")
+        if not re.fullmatch("[0-9]{1,9}", value):
+            raise EmulatorError(f"{name} must be a whole number from 0, of at most nine digits, and is {value!r}")
+    return settings
 
 
 def _firmware(name: str) -> Path:

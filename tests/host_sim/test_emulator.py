@@ -120,6 +120,13 @@ def test_a_crash_is_named():
         run_on("rpi_pico", "@micropython.viper\ndef f() -> int:\n return ptr32(0x20000001)[0]\nf()", kernels=None)
 
 
+def test_a_mistaken_setting_is_refused(monkeypatch):
+    with pytest.raises(emulator.EmulatorError, match="PICO_SEED is no setting"):
+        run_on("rpi_pico", "", kernels=None, PICO_SEED=1)
+    monkeypatch.setenv("PICO_FLASH_MISS", "450ns")
+    assert "PICO_FLASH_MISS must be a whole number" in refusal("emulate", "rpi_pico")
+
+
 def test_files_that_do_not_fit_are_refused():
     with pytest.raises(emulator.EmulatorError, match="do not fit"):
         run_on("esp32", "", {"large": bytes(1_500_000)}, kernels=None)
