@@ -40,6 +40,10 @@ def say(text: str = "") -> None:
     console().print(printable(text), soft_wrap=True)
 
 
+def tell(text: str) -> None:
+    console(stderr=True).print(printable(text), soft_wrap=True)
+
+
 def warn(text: str) -> None:
     console(stderr=True).print(printable(f"Warning: {text}"), style="yellow", soft_wrap=True)
 

@@ -37,7 +37,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Save a sensor's readings as CSV or WAV. Runs SCRIPT on the board, or listens to what the board prints."""
-    recorder = Recorder(folder, label, seconds, rate, lambda line: _tell(f"board: {line}"))
+    recorder = Recorder(folder, label, seconds, rate, lambda line: output.tell(f"board: {line}"))
     failure = None
     try:
         with contextlib.closing(recorder), _printed(script, port, baud) as printed:
@@ -84,7 +84,7 @@ def _printed(script: Path | None, port: str | None, baud: int) -> Iterator[Itera
 def _follow(printed: Iterator[bytes], recorder: Recorder, patient: bool) -> None:
     """A terminal shows a line that changes, and anything else gets a new line every few seconds."""
     errors = output.console(stderr=True)
-    _tell("Waiting for readings. Ctrl-C stops.")
+    output.tell("Waiting for readings. Ctrl-C stops.")
     heard, next_line = time.monotonic(), 0.0
     live = Live(console=errors, transient=True, redirect_stdout=False) if errors.is_terminal else None
     with live or contextlib.nullcontext():
@@ -101,9 +101,5 @@ def _follow(printed: Iterator[bytes], recorder: Recorder, patient: bool) -> None
                 if live:
                     live.update(Text(output.printable(status)))
                 elif now >= next_line:
-                    _tell(status)
+                    output.tell(status)
                     next_line = now + 2
-
-
-def _tell(text: str) -> None:
-    output.console(stderr=True).print(output.printable(text), soft_wrap=True)

@@ -26,14 +26,8 @@ def parse(frontend: str | dict[str, Any] | None) -> dict[str, Any] | None:
     if frontend is None:
         return None
     if isinstance(frontend, str):
-        kind, *pairs = (part.strip() for part in frontend.split(","))
-        frontend = {"kind": kind}
-        for pair in pairs:
-            name, equals, text = (part.strip() for part in pair.partition("="))
-            if not equals:
-                raise KernletError(f"--frontend: expected name=value, got {pair!r}. Write a list as 1:2:3")
-            values = [_value(item.strip()) for item in text.split(":")]
-            frontend[name] = values if len(values) > 1 else values[0]
+        kind, comma, pairs = frontend.partition(",")
+        frontend = {"kind": kind.strip()} | (parse_pairs(pairs, "--frontend") if comma else {})
     logged = LOG_SETTINGS if frontend.get("kind") == "motion" else ()
     try:
         _frontend.complete({name: frontend[name] for name in frontend if name not in logged}, _KINDS)
@@ -55,6 +49,18 @@ def for_one_run(
     lost = [f"{name}={value}" for name, value in stored.items() if name not in settings and value != complete.get(name)]
     if lost:
         notes.append(f"--frontend replaces all of the model's settings, and leaves out its {', '.join(lost)}")
+    return settings
+
+
+def parse_pairs(text: str, option: str) -> dict[str, Any]:
+    """From name=value,name=1:2:3."""
+    settings = {}
+    for pair in text.split(","):
+        name, equals, value = (part.strip() for part in pair.partition("="))
+        if not equals:
+            raise KernletError(f"{option}: expected name=value, got {pair.strip()!r}. Write a list as 1:2:3")
+        values = [_value(item.strip()) for item in value.split(":")]
+        settings[name] = values if len(values) > 1 else values[0]
     return settings
 
 
@@ -111,12 +117,13 @@ def read_pcm(path: str | Path, rate: int = 16000) -> np.ndarray:
         raise KernletError(f"it is cut short: it has {size} of {int.from_bytes(head[4:], 'little') + 8} bytes")
     if not len(sound):
         raise KernletError("it holds no sound")
-    if not np.abs(sound).max() <= 2:
+    if not max(sound.max(), -sound.min()) <= 2:
         raise KernletError(f"its samples reach {np.abs(sound).max():g}, and full scale in a float WAV file is 1")
-    sound = sound.mean(axis=1)
+    sound = sound.mean(axis=1) if sound.shape[1] > 1 else sound[:, 0]
     if stored_rate != rate:
         sound = _resample(sound, stored_rate, rate)
-    return np.asarray(np.clip(np.rint(sound * 32768), -32768, 32767), np.int16)
+    sound *= 32768  # In place, since an hour of sound takes 460 MB
+    return np.asarray(np.clip(np.rint(sound, out=sound), -32768, 32767, out=sound), np.int16)
 
 
 def _resample(sound: np.ndarray, stored_rate: int, rate: int) -> np.ndarray:

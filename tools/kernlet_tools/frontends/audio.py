@@ -1,6 +1,7 @@
 """Whole clips through the audio front end, with the board's own tables."""
 
 import json
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -25,21 +26,25 @@ class Clips:
         window, hop, each = (self.settings[name] for name in ("window", "hop", "frames"))
         count = max(1, ((len(pcm) - window) // hop + 1 + each // 2) // each)
         needed = window + hop * (count * each - 1)
-        frames = sliding_window_view(np.pad(pcm[:needed], (0, max(0, needed - len(pcm)))), window)[::hop]
-        recipe = self._board._recipe
+        return self.stream(np.pad(pcm[:needed], (0, max(0, needed - len(pcm)))), range(each, count * each + 1, each))
+
+    def stream(self, pcm: np.ndarray, ends: Sequence[int]) -> np.ndarray:
+        """The input that a listening board has after each of these numbers of frames."""
+        window, hop, each = (self.settings[name] for name in ("window", "hop", "frames"))
+        frames = sliding_window_view(pcm, window)[::hop][: ends[-1]]
+        recipe, dtype = self._board._recipe, self._target.type.dtype
         if self.settings["kind"] == "micro_speech":
-            values = micro_speech.rows(frames, recipe)
+            rows = store(micro_speech.rows(frames, recipe), self._board._plan, dtype)
+            inputs = [rows[end - each : end] for end in ends]
         else:
-            values = np.vstack(
-                [
-                    mel.finish(mel.rows(part.astype(np.int64), recipe), int(part.max()), recipe)
-                    for part in np.split(frames, count)
-                ]
-            )
-        elements = store(values, self._board._plan, self._target.type.dtype).reshape(count, each, -1)
+            parts = (frames[first : first + 256].astype(np.int64) for first in range(0, len(frames), 256))
+            logs = np.vstack([mel.rows(part, recipe) for part in parts])
+            values = (mel.finish(logs[end - each : end], int(frames[end - each : end].max()), recipe) for end in ends)
+            inputs = [store(rows, self._board._plan, dtype) for rows in values]
+        elements = np.stack(inputs)
         if self.settings["transposed"]:
             elements = elements.swapaxes(1, 2)
-        return elements.reshape(count, *self._target.shape)
+        return elements.reshape(len(ends), *self._target.shape)
 
 
 def features(pcm: np.ndarray, preset: str | dict[str, Any], given: dict[str, Any]) -> np.ndarray:

@@ -15,14 +15,21 @@ class Pictures:
         self._target = target
         self._board = lru_cache(16)(lambda *frame: image.Frontend(target.tensor(), *frame, **settings))
         self.settings = self._board(1, 1, "grey").settings
-        self.geometry = image._geometry(target, self.settings["size"])  # Width, height, channels, and whether planar
+        self.geometry = image._geometry(target, self.settings["size"])
+
+    def crop(self, pixels: np.ndarray) -> tuple[int, int, int, int]:
+        """The left, top, width and height of the part of a picture that the input shows."""
+        return self._for(pixels)._crop
+
+    def _for(self, pixels: np.ndarray) -> Any:
+        try:
+            return self._board(pixels.shape[1], pixels.shape[0], "grey" if pixels.shape[2] == 1 else "rgb888")
+        except ValueError as error:
+            raise KernletError(str(error)) from error
 
     def resize(self, pixels: np.ndarray) -> np.ndarray:
         """The input for [height, width, 1 or 3] bytes."""
-        try:
-            board = self._board(pixels.shape[1], pixels.shape[0], "grey" if pixels.shape[2] == 1 else "rgb888")
-        except ValueError as error:
-            raise KernletError(str(error)) from error
+        board = self._for(pixels)
         out_width, out_height, channels, planar = self.geometry
         left, top, width, height = board._crop
         pixels = pixels[top : top + height, left : left + width]
@@ -42,6 +49,16 @@ class Pictures:
         levels = np.frombuffer(board._levels, self._target.type.dtype).reshape(channels, 256)
         elements = levels[np.arange(channels), pixels]
         return np.asarray(elements.transpose(2, 0, 1) if planar else elements).reshape(self._target.shape)
+
+
+def geometry(target: Target, settings: dict[str, Any] | None) -> tuple[int, int, int, bool] | None:
+    """An input's width, height and channels, and whether each channel is a plane. None if it takes no picture."""
+    if settings and settings["kind"] != "image":
+        return None
+    try:
+        return image._geometry(target, settings and settings.get("size"))
+    except ValueError:
+        return None
 
 
 def _filter(pixels: np.ndarray, sources: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kernlet_tools import frontends
 from kernlet_tools.errors import KernletError
 from kernlet_tools.frontends.target import Target
@@ -85,6 +87,11 @@ def find(
             if path.suffix.lower() in _READERS
         ]
     return files
+
+
+def read_picture(path: Path) -> np.ndarray | None:
+    """[height, width, 1 or 3] bytes, or None for another kind of file."""
+    return _sensors.read_pixels(path) if _READERS.get(path.suffix.lower()) is _sensors.read_image else None
 
 
 def _same(path: Location, other: Location) -> bool:
