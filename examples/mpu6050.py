@@ -20,10 +20,11 @@ class Accelerometer:
     def __init__(self, rate):
         """`rate` is in Hz, and must divide 1000."""
         self._i2c = I2C(0, sda=Pin(4), scl=Pin(5), freq=400_000)
+        self._period = 1000 // rate
         self._chunk = bytearray(16 * READING_BYTES)
         self._write(_POWER, 1)
         self._write(_FILTER, 1 if rate >= 400 else 4)  # 184 Hz or 21 Hz
-        self._write(_RATE_DIVIDER, 1000 // rate - 1)
+        self._write(_RATE_DIVIDER, self._period - 1)
         self._write(_RANGE, 0x10)  # 8 g
         self._write(_FIFO_SOURCES, 0x08)
         self.restart()
@@ -43,7 +44,7 @@ class Accelerometer:
             elif waiting >= wanted:
                 self._i2c.readfrom_mem_into(_ADDRESS, _FIFO, buffer)
                 return waiting - wanted
-            time.sleep_ms(1)
+            time.sleep_ms(max(1, (wanted - waiting - 1) * self._period))
 
     def window(self, frontend):
         """Records from now until the front end has a window, and returns its tensor."""

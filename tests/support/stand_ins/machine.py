@@ -1,6 +1,7 @@
 """Takes the place of a board's `machine`: its sensors play back the file `recording`, and raise EOFError at its end."""
 
 import io
+import sys
 import time
 
 recording = open("recording", "rb")
@@ -38,7 +39,8 @@ class I2S(io.IOBase):
 
     def __init__(self, id, *, sck, ws, sd, mode, bits, format, rate, ibuf):
         assert (bits, rate) == (32, 16000)
-        self._buffer = bytearray(ibuf)
+        piece = ibuf if sys.platform == "rp2" else 2048  # An ESP32's driver takes DMA buffers of 256 frames
+        self._buffers = [bytearray(piece) for _ in range(ibuf // piece)]
         I2S.milliseconds = ibuf // 8 // 16  # The driver keeps both channels
 
     def readinto(self, buffer):
