@@ -104,7 +104,7 @@ def people(corpus, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("board", ["rpi_pico"])
+@on_each_board
 def test_person_detection(people, board):
     with deployed(board, {"frames.rgb565": people / "frames.rgb565"}, people / "person.klm") as running:
         assert said(output_of("person_detection.py", running), "saw") == ["nobody", "a person"]

@@ -15,7 +15,7 @@ class Pictures:
         self._target = target
         self._board = lru_cache(16)(lambda *frame: image.Frontend(target.tensor(), *frame, **settings))
         self.settings = self._board(1, 1, "grey").settings
-        self.geometry = image._geometry(target, self.settings["size"])
+        self.geometry = image._geometry(target.tensor(), self.settings["size"])
 
     def crop(self, pixels: np.ndarray) -> tuple[int, int, int, int]:
         """The left, top, width and height of the part of a picture that the input shows."""
@@ -56,8 +56,8 @@ def geometry(target: Target, settings: dict[str, Any] | None) -> tuple[int, int,
     if settings and settings["kind"] != "image":
         return None
     try:
-        return image._geometry(target, settings and settings.get("size"))
-    except ValueError:
+        return image._geometry(target.tensor(), settings and settings.get("size"))
+    except (ValueError, TypeError):
         return None
 
 

@@ -1,5 +1,6 @@
 """What a detection model found in each picture, by the board's own decoder."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -56,7 +57,8 @@ class Decoder:
             kernlet.Tensor(tensor.shape, tensor.dtype, None, layout, tensor.scale or 1.0, tensor.zero_point)
             for tensor in (self.program.tensors[index] for index in self.program.outputs)
         ]
-        settings = {"size": self.size if self._in_pixels(head) else None, "anchors": anchors and _read_anchors(anchors)}
+        size, places = self.size if self._in_pixels(head) else None, _read_anchors(anchors) if anchors else None
+        found: Sequence[tuple[Any, ...]]
         results = []
         for sample in zip(*self.outputs, strict=True):
             for tensor, elements in zip(tensors, sample, strict=True):
@@ -65,7 +67,7 @@ class Decoder:
                 if head == "centroids":
                     found = detect.centroids(tensors[0], threshold)
                 else:
-                    found = detect.boxes(tensors, head, threshold, overlap, **settings)
+                    found = detect.boxes(tensors, head, threshold, overlap, size=size, anchors=places)
             except ValueError as error:
                 raise KernletError(f"the outputs cannot be decoded as {head} (--detect): {error}") from error
             results.append([self._described(*each) for each in found])

@@ -54,7 +54,7 @@ class Listener:
                 "give a longer recording, or leave out --listen to classify clips"
             )
         detections = []
-        outputs = invoke(self._clips.stream(pcm, ends), stream=True)[0] if ends else []
+        outputs = invoke(self._clips.stream(pcm, ends), stream=True)[0] if ends else np.empty(0)
         for before, end, scores in zip([0, *ends], ends, outputs, strict=False):
             detector._quiet = max(0, detector._quiet - (end - before) * hop)  # As the frames between would have
             self._model.outputs[0].data[:] = scores.tobytes()
