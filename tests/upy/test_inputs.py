@@ -77,10 +77,10 @@ def test_a_board_takes_an_image_as_a_list_in_less_than_its_floats_would(tmp_path
         flat = [1.5] * 9216
         nested, ballast = [[[0.5]] * 96] * 96, []
         gc.collect()
-        while gc.mem_free() > 30000:
-            ballast.append(bytearray(1000))
+        for _ in range((gc.mem_free() - 30000) // 4016):
+            ballast.append(bytearray(4000))
         for value in nested, flat:
             kernlet._use("_inputs").write(model.inputs, [value])
             print(set(model.inputs[0].data))
     """
-    assert run_on("rpi_pico", script, {"model.klm": rectifier(tmp_path, (1, 96, 96, 1))}).split() == ["{2}", "{12}"]
+    assert run_on("rpi_pico2", script, {"model.klm": rectifier(tmp_path, (1, 96, 96, 1))}).split() == ["{2}", "{12}"]

@@ -42,7 +42,7 @@ class Tensor:
         _use("_tensor.construct").build(self, shape, dtype, data, layout, scale, zero_point)
 
     def __setattr__(self, name: str, value: object) -> None:
-        _use("_tensor.construct").change(self, name, value)
+        _use("_tensor.changes").change(self, name, value)
 
     def _set(self, **attributes: object) -> "Tensor":
         for name in attributes:
@@ -55,7 +55,7 @@ class Tensor:
 
     def reshape(self, *shape: "int | Sequence[int]", layout: str = "ND") -> "Tensor":
         """The same memory with another shape, in which one extent may be -1."""
-        return _use("_tensor.construct").reshape(self, shape, layout)
+        return _use("_tensor.changes").reshape(self, shape, layout)
 
     def astype(self, dtype: str) -> "Tensor":
         """A copy of the real values in another dtype, rounded to nearest and saturated."""
@@ -150,4 +150,4 @@ def wrap(
 
 def tensor(values: "Values", dtype: str = "float32", layout: str = "ND") -> Tensor:
     """A new Tensor with the shape and values of nested lists."""
-    return _use("_tensor.construct").from_nested(values, dtype, layout)
+    return _use("_tensor.nested").tensor(values, dtype, layout)

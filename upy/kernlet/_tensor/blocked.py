@@ -7,7 +7,8 @@ of 16. So a blocked tensor is a strided copy of the whole blocks, and one more o
 from kernlet._operators import strides
 from kernlet._operators.moves import copies
 from kernlet._tensor import ITEMSIZE, Tensor, wrap
-from kernlet._tensor.construct import LAYOUTS, count
+from kernlet._tensor.changes import count
+from kernlet._tensor.construct import LAYOUTS
 from kernlet._tensor.layouts import order
 
 TYPE_CHECKING = False
@@ -52,8 +53,7 @@ def _unpack(t: Tensor, layout: "str | None") -> Tensor:
     sizes, original = t._plain
     layout = layout or original
     shape = [sizes[axis] for axis in order(original, sizes, layout)]
-    result = Tensor(shape, t.dtype, None, layout, t.scale, t.zero_point)
-    result.name = t.name
+    result = Tensor(shape, t.dtype, None, layout, t.scale, t.zero_point)._set(name=t.name)
     blocks = _plan(result, t.layout, t.shape[-1])[1]
     for extents, plain, stored, starts in blocks:
         for step in copies(ITEMSIZE[t.dtype], extents, stored, plain, (starts[1], starts[0])):

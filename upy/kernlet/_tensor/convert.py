@@ -48,7 +48,7 @@ def _scale(quantizing: bool, out: "Buffer", a: "Buffer", t: Tensor) -> None:
     """Run quantize or dequantize over each row of `t` that shares a scale."""
     scales, inner = (t.scale,), t.size
     if isinstance(t.scale, tuple):
-        scales, inner = t.scale, _use("_tensor.construct").run_of_one_scale(t)
+        scales, inner = t.scale, _use("_tensor.changes").run_of_one_scale(t)
     kernel = _use("_kernels.quantize") if quantizing else _use("_kernels.dequantize")
     size = ITEMSIZE[t.dtype]
     low = 0 if t.dtype == "uint8" else -1 << 8 * size - 1

@@ -33,7 +33,7 @@ def order(source: str, shape: "Sequence[int]", target: str) -> "list[int]":
 def permuted(t: Tensor, layout: str) -> Tensor:
     axes = order(t.layout, t.shape, layout)
     result = Tensor([t.shape[axis] for axis in axes], t.dtype, None, layout, t.scale, t.zero_point)
-    result.name = t.name
+    result._set(name=t.name)
     steps = strides(t.shape)
     for step in copies(ITEMSIZE[t.dtype], result.shape, [steps[axis] for axis in axes], strides(result.shape)):
         step.run(result.data, t.data)

@@ -48,6 +48,13 @@ def require_same_scale(source: Tensor, target: Tensor) -> None:
         raise ValueError("got scale %r and zero point %d, not %r and %d: use quantize() or dequantize()" % got)
 
 
+def tensor(values: "Values", dtype: str, layout: str) -> Tensor:
+    values, shape = measured(values)
+    result = Tensor(shape, dtype, None, layout)
+    write(result.data, values, shape, dtype)
+    return result
+
+
 def measured(values: "Values") -> "tuple[Values, Shape]":
     """The values in a form that pieces() takes, and their shape."""
     if hasattr(values, "tolist") and not isinstance(values, Tensor):

@@ -4,7 +4,7 @@ import struct
 
 from kernlet import _use
 from kernlet._tensor import ITEMSIZE, Tensor
-from kernlet._tensor.construct import count
+from kernlet._tensor.changes import count
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """Float32 networks, defined in a few lines of text and trained where they run. See docs/nn.md."""
 
 from kernlet import _use
-from kernlet._tensor import Tensor
+from kernlet._tensor import Tensor, wrap
 from kernlet.nn import _weights
 from kernlet.nn._briefly import Briefly
 from kernlet.nn._nodes import show
@@ -73,12 +73,12 @@ class Network:
         data = _use("nn._data")
         x = data.as_tensor("x", x)
         if x.shape == self._source.shape:
-            x = Tensor((1,) + x.shape, x.dtype, x.data, "ND", x.scale, x.zero_point)
+            x = wrap((1,) + x.shape, x.dtype, x.data, "ND", x.scale, x.zero_point)
         samples = data.Samples("x", x, self._source.shape)
         if not self._predictor:
             with _planning:
                 (self._predictor,) = _use("nn._passes").bind([_use("nn._passes").Plan(self)])
-        result = Tensor((samples.count,) + self.output_shape[1:])
+        result = wrap((samples.count,) + self.output_shape[1:])
         for index in range(samples.count):
             row = data.run(self._predictor, (samples,), (index,))
             result.data[index * len(row) : (index + 1) * len(row)] = row

@@ -4,7 +4,7 @@ from array import array
 
 from micropython import const
 
-from kernlet._tensor import Tensor
+from kernlet._tensor import Tensor, wrap
 from kernlet.nn._forward import Forward
 from kernlet.nn._schedule import Buffer
 
@@ -60,6 +60,6 @@ def bind(plans: "list[Plan]") -> "list[Pass]":
     work = bytearray(max(plan.forward.work for plan in plans))
     passes = []
     for plan in plans:
-        inputs = [Tensor(buffer.shape, "float32", buffer.bytes_in(arena)) for buffer in plan.inputs]
+        inputs = [wrap(buffer.shape, "float32", buffer.bytes_in(arena)) for buffer in plan.inputs]
         passes.append((plan.forward.bind(arena, work), inputs, plan.output.bytes_in(arena)))
     return passes
