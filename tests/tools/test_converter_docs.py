@@ -18,7 +18,7 @@ def page(name):
 
 def test_every_tflite_operator_and_every_dtype_is_listed():
     text = page("operators.md")
-    assert set(re.findall(r"`([A-Z][A-Z0-9_]+)`", text)) == set(tflite.RULES)
+    assert set(re.findall(r"`([A-Z]\w+)`", text)) == set(tflite.RULES)
     assert all(f"`{dtype}`" in text for dtype in ITEMSIZE)
 
 

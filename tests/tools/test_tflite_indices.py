@@ -142,3 +142,13 @@ def test_powers(tmp_path, exponent):
     model, y = Model(), np.float32(exponent)
     values = np.float32([-2 if np.all(y % 1 == 0) else 2, 0 if y.min() >= 0 else 1, 0.01, 30])
     assert_same(run(model, tmp_path, [model.op("POW", [model.input((4,)), y])], values), [values**y])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+@pytest.mark.parametrize("swapped", [False, True])
+def test_a_constant_mask_on_quantised_scores_takes_no_floats(tmp_path, dtype, swapped):
+    model, scores, mask = Model(), tied(dtype, 3, 6, 6), np.tile(np.tri(6, dtype=bool), (3, 1, 1))
+    pair = model.input(scores.shape, dtype, *TYPES[dtype]), model.constant(np.array(-100, dtype), *TYPES[dtype])
+    y = model.op("SELECT_V2", [mask, *pair[:: -1 if swapped else 1]])
+    assert_same(run(model, tmp_path, [y], scores), [np.where(mask != swapped, scores, -100)])
+    assert converted(model.to_bytes(), tmp_path).arena < 3 * scores.nbytes

@@ -1,4 +1,4 @@
-"""Every form of each int8 and move kernel gives the oracle's bytes, allocates nothing and stays inside its buffers.
+"""Every form of each kernel with exact results gives the oracle's bytes, allocates nothing and stays inside its buffers.
 
 For one operator on one board, with more cases or other ones:
 

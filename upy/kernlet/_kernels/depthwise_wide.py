@@ -1,60 +1,82 @@
-"""A depthwise layer with int16 weights, from int8 or int16 values to int8 ones."""
+"""A depthwise layer with int16 weights, from int8 or int16 values to int8 ones.
+
+`work` holds a group of sums, and then where each tap of one window lies: in the image, and in a record.
+"""
 
 import micropython
 from micropython import const
 
 from kernlet._kernels import WIDE
 from kernlet._kernels._requantize import requantize
-from kernlet._kernels._window import taps_before
 
 _GROUP = const(16)  # outputs between requantisations
 
 
 @micropython.viper
 def work_size(params: object) -> int:
-    return 4 * _GROUP
+    p = ptr32(params)
+    kernel_height = p[6]
+    kernel_width = p[7]
+    return 4 * _GROUP + 8 * kernel_height * kernel_width
 
 
 @micropython.viper
-def _pixel(params: object, a: ptr8, b: ptr32, sums: ptr32, top: int, left: int, start: int, channel: int, count: int):
-    """The sums of `count` channels, whose records begin at word `start`."""
+def _locate(params: object, work: ptr32, y: int, left: int) -> int:
+    """Lists the taps that lie inside the image, and returns the list's end in bytes."""
     p = ptr32(params)
-    wide = int(WIDE)
     height = p[0]
     width = p[1]
     channels = p[2]
-    out_channels = p[5]
     kernel_height = p[6]
     kernel_width = p[7]
     dilation_y = p[10]
     dilation_x = p[11]
     size = p[14]
+    end = _GROUP
+    weight = 12
+    for _ in range(kernel_height):
+        x = left
+        for _tap in range(kernel_width):
+            if uint(y) < uint(height) and uint(x) < uint(width):
+                work[end + 0] = (y * width + x) * channels * size
+                work[end + 1] = weight
+                end += 2
+            x += dilation_x
+            weight += 2
+        y += dilation_y
+    return 4 * end
+
+
+@micropython.viper
+def _sums(
+    params: object, a: ptr8, b: ptr32, work: ptr32, listed: int, start: int, words: int, channel: int, count: int
+):
+    """Of `count` channels, whose records of `words` words begin at word `start`."""
+    p = ptr32(params)
+    wide = int(WIDE)
+    channels = p[2]
+    out_channels = p[5]
+    size = p[14]
     zero_point = p[15] << wide >> wide
-    first_y = int(taps_before(0 - top, kernel_height, dilation_y))
-    end_y = int(taps_before(height - top, kernel_height, dilation_y))
-    first_x = int(taps_before(0 - left, kernel_width, dilation_x))
-    span = int(taps_before(width - left, kernel_width, dilation_x)) - first_x << 1
-    record = 12 + (kernel_height * kernel_width + 1 >> 1 << 2)
-    pixel = channels * size
-    corner = int(a) + ((top + first_y * dilation_y) * width + left + first_x * dilation_x) * pixel
-    copies = out_channels // channels
-    step = dilation_x * pixel
     offset = zero_point + (128 if size == 1 else 32768)
+    end = int(work) + listed
     for n in range(count):
-        head = int(b) + 4 * start + n * record
-        total = ptr32(head)[0]
-        line = corner + (channel + n if copies == 1 else (channel + n) // copies) * size
-        for y in range(first_y, end_y):
-            weight = head + 12 + (y * kernel_width + first_x << 1)
-            end = weight + span
-            source = line
-            while weight != end:
-                x = ptr8(source)[0] ^ 128 if size == 1 else ptr16(source)[0] ^ 32768
-                total += (x - offset) * ((ptr16(weight)[0] ^ 32768) - 32768)
-                weight += 2
-                source += step
-            line += dilation_y * width * pixel
-        sums[n + 0] = total
+        record = int(b) + 4 * (start + n * words)
+        source = (
+            int(a) + (channel + n if channels == out_channels else (channel + n) // (out_channels // channels)) * size
+        )
+        total = ptr32(record)[0]
+        tap = int(work) + 4 * _GROUP
+        if size == 1:
+            while tap != end:
+                x = ptr8(source)[ptr32(tap)[0]] ^ 128
+                total += (x - offset) * ((ptr16(record + ptr32(tap)[1])[0] ^ 32768) - 32768)
+                tap += 8
+        while tap != end:
+            x = ptr16(source + ptr32(tap)[0])[0] ^ 32768
+            total += (x - offset) * ((ptr16(record + ptr32(tap)[1])[0] ^ 32768) - 32768)
+            tap += 8
+        work[n + 0] = total
 
 
 @micropython.viper
@@ -83,10 +105,9 @@ def run(
     for row in range(first_row, end_row):
         for column in range(out_width):
             at = (row * out_width + column) * out_channels
+            listed = int(_locate(params, work, row * stride_y - pad_top, column * stride_x - pad_left))
             for channel in range(first_channel, end_channel, _GROUP):
                 group = end_channel - channel if end_channel - channel < _GROUP else _GROUP
                 start = (channel - first_channel) * record
-                _pixel(
-                    params, a, b, work, row * stride_y - pad_top, column * stride_x - pad_left, start, channel, group
-                )
+                _sums(params, a, b, work, listed, start, record, channel, group)
                 requantize(work, 0, out, at + channel, 0, 1, group, b, start + 1, record, params, 16)

@@ -87,7 +87,21 @@ def _choose(call: Call) -> Value:
     if where.data is not None and not np.ptp(where.data.view(np.uint8)):
         chosen = call.typed(call.held(a if where.data.flat[0] else b))
         return call.step("broadcast", chosen, shape=np.broadcast_shapes(where.shape, a.shape, b.shape))
+    if where.data is not None and call.type.scale and (a.data is None) != (b.data is None):
+        return _masked(call, where.data, a, b) if a.data is None else _masked(call, ~where.data, b, a)
     return call.typed(choices.choose(call.graph, where, a, b, call.name))
+
+
+def _masked(call: Call, kept: np.ndarray, x: Value, filler: Value) -> Value:
+    """A constant mask on quantised data needs no floats: it is a pair of bounds, which meet where x is not kept."""
+    for axis in range(kept.ndim):  # Keras stores the same mask for each head.
+        first = kept.take([0], axis)
+        kept = first if (first == kept).all() else kept
+    limits.check_shape(np.broadcast_shapes(call[0].shape, x.shape, filler.shape))
+    x, extremes = call.typed(x), np.iinfo(call.type.dtype)
+    for op, extreme in ("maximum", extremes.min), ("minimum", extremes.max):
+        x = call.step(op, x, constant(np.where(kept, extreme, np.asarray(call.typed(filler).data)), call.type))
+    return call.step("broadcast", x, shape=np.broadcast_shapes(call[0].shape, x.shape))
 
 
 def _select(call: Call) -> Any:
