@@ -5,7 +5,6 @@ import json
 from binascii import hexlify
 
 from kernlet import _use
-from kernlet._kernels import work_size
 
 import micropython  # isort: skip  # importing kernlet provides it on CPython
 
@@ -40,7 +39,7 @@ def run_case(case, params, start, a, b, expected):
     kernel = _use("_kernels." + case["operator"])
     guarded_params, out = guarded(params), guarded(start)
     first = out if case["in_place"] == "a" else guarded(a)
-    size = work_size(kernel, guarded_params.view) + case["spare_work"]
+    size = _use("_kernels").work_size(kernel, guarded_params.view) + case["spare_work"]
     apart = size + 2 * len(GUARD) + 3 & -4
     shared = 2 * apart > len(WORK)  # then the two buffers are one, and no call may reuse it
     works = [Guarded(size, WORK[0 if shared else apart * i :]) for i in (0, 1)]
