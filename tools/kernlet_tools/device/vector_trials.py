@@ -1,6 +1,7 @@
 """Small layers that between them take every loop of the vector kernels, and so every vector instruction."""
 
 import math
+import struct
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -44,6 +45,9 @@ def trials() -> Iterator[Trial]:
     for kernel, out, offset, band in ((3, 3), _RELU, 0, 0), ((2, 5), _SIGNED, 4, 0), ((3, 3), _SIGNED, 0, 1):
         window = _operators.window((6, 7, 16), 16, kernel, padding=_PADDED)
         yield _layer(int8.conv(window, _X, out, depthwise=True), math.prod(kernel), offset, band)
+    # Halving single bytes gives exact ties, where an error in the lowest digits shows.
+    halves = b"".join(struct.pack("<4i", channel, 1 << 30, -2 - channel % 3, 1) for channel in range(8))
+    yield _trial(int8.conv(_operators.window((8, 16, 1), 8, (1, 1)), _X, (1, -20, -128, 127)), halves)
     for zero_point in -128, 5:
         yield _layer(int8.dense(3, 100, 12, (_X[0], zero_point), _SIGNED), 100)
     for op in "max_pool_i8", "average_pool_i8":
