@@ -62,11 +62,12 @@ def run(f: Function, otherwise: Label, *arguments: Value) -> None:
 
 
 def _while_sure(a: Pie, r: Registers) -> None:
+    """Stops before the first eight elements whose bounds differ, with `out` at their place."""
     first, second, x, y, less, more, zero, scale = range(8)
     terms = [_A1, _B1, _OFFSET]
     constants = Cycle(r.constants, [_A_ZERO, _B_ZERO, _A0, _B0, *terms, _B0, _A0, *terms, _LOW, _HIGH])
-    a.addmi(r.errors, r.constants, 256)
-    a.addi(r.errors, r.errors, _LESS - 256)
+    a.movi(r.errors, _LESS)
+    a.add_n(r.errors, r.errors, r.constants)
     errors = Cycle(r.errors, [_LESS, _MORE])
     a.vld(scale, r.constants, _A_ZERO - _SCALE)
     a.zero_q(zero)

@@ -29,10 +29,8 @@ def work_within(f: Function, p: Params, budget: int) -> Value:
     """The scratch memory that pays, up to the budget, but enough for one pixel."""
     patch = whole_vectors(p.kernel_height * p.kernel_width * p.channels)
     fixed, each = patch + (ALIGNING + _SUMS), patch + SLOTS.size
-    pixels = f.smaller(
-        f.smaller(p.out_height * p.out_width, _AMPLE_PIXELS), f.divide(f.larger(budget - fixed, 0), each)
-    )
-    return f.larger(pixels, 1) * each + fixed
+    fitting = f.divide(f.larger(budget - fixed, each), each)
+    return f.smaller(f.smaller(p.out_height * p.out_width, _AMPLE_PIXELS), fitting) * each + fixed
 
 
 def run(f: Function, *arguments: Value) -> None:

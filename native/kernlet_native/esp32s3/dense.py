@@ -1,7 +1,7 @@
 """A dense layer uses each weight once, so they stream through the registers, straight from the records.
 
 x - zero_point needs nine bits, so each weight is multiplied twice: by x, and by -zero_point. That is no byte for a zero
-point of -128. So with any negative one, the factors are ~x and ~zero_point negated, and the sum is negated too.
+point of -128. So if it is negative, x and the zero point both have their bits flipped, which negates the sum.
 """
 
 from kernlet_native.compiler.builder import Function, Value
@@ -81,7 +81,6 @@ def _dot(f: Function, record: Value, work: Value, vectors: Value) -> Value:
             a.dot_ld(inputs, r.row, VECTOR, weights, inputs)
         a.rur_accx(r.total)
 
-    total: Value = assemble(
-        f, write, {"vectors": vectors}, {"weights": record + WEIGHTS, "row": work}, gives="total"
-    ).total
+    changes = {"weights": record + WEIGHTS, "row": work}
+    total: Value = assemble(f, write, {"vectors": vectors}, changes, gives="total").total
     return total

@@ -138,7 +138,7 @@ class Finish:
 
 def _results(sums: Sums, signed: bool, a: Pie, r: Registers) -> None:
     """Reading QACC straight after a multiplication would stall, so the last pixel's four final steps fill the gaps."""
-    low, high, x, y, z, result, flip, most = range(8)
+    low, high, x, y, z, result, flip, most = range(8)  # a sum's digits, and three registers that constants pass through
     scales = Cycle(r.scales, [M0, TIE, M1, M2, SIGN] if signed else [M0, TIE, M1, M2])
     layer = Cycle(r.layer, [LOW, ZERO_POINT])
     after_low = VECTOR if sums is SLOTS else -VECTOR

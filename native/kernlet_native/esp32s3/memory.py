@@ -61,16 +61,11 @@ def copy_runs(
 ) -> None:
     """Copy `count` runs of `size` bytes. Each side is an address and the step between its runs.
 
-    The inner loop takes a piece of every run. `piece` is a size among `pieces`, and comes from widest_piece().
+    The inner loop takes a piece of every run. `piece` is widest_piece()'s choice among the sizes `pieces`.
     """
     reads = {"target": target[0], "target_step": target[1], "source": source[0], "source_step": source[1]}
-    assemble(
-        f,
-        partial(_copy_runs, pieces),
-        reads | {"count": count, "piece": piece},
-        {"left": size},
-        scratch="to at first second",
-    )
+    reads |= {"count": count, "piece": piece}
+    assemble(f, partial(_copy_runs, pieces), reads, {"left": size}, scratch="to at first second")
 
 
 def widest_piece(f: Function, pieces: Sequence[int], size: Value, places: Value) -> Value:

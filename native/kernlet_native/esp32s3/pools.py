@@ -92,7 +92,6 @@ def _each_window(
         with f.count(corner, corner + p.channels, LANES) as source:
             assemble(f, lambda a, r: start(a))
             with f.when(rows.differs(0)), f.weighted(2):
-                assemble(
-                    f, take_all, steps | {"columns": columns}, {"source": source, "rows": rows}, scratch="at pairs"
-                )
+                changes = {"source": source, "rows": rows}
+                assemble(f, take_all, steps | {"columns": columns}, changes, scratch="at pairs")
             yield out, taps
