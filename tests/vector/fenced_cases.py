@@ -40,10 +40,6 @@ def module_name(variant):
     return variant.op + "_prepared" * bool(variant.method)
 
 
-def module(variant):
-    return mpy_file(_TARGET, module_name(variant), variants.functions(variant))
-
-
 class FencedCase:
     """`content` is what the runner reads. `band` asks for the code that a step of a chain gets."""
 

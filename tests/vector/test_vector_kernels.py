@@ -5,14 +5,17 @@ For more cases, or other ones:  KERNLET_CASES=150 KERNLET_SEED=1 pytest tests/ve
 
 import functools
 import os
+from unittest import mock
 
 import numpy as np
 import pytest
 from kernlet import _operators
 from kernlet._operators import int8
 from kernlet_native import esp32s3
+from kernlet_sim import boards
 from kernlet_sim.emulator import EmulatorError
 from kernlet_sim.klm.program import operator_fields
+from kernlet_tools.device.compiling import Compiler
 
 from tests.support import kernel_cases
 from tests.support.boards import require_emulator, session
@@ -20,7 +23,7 @@ from tests.vector import fenced_cases
 from tests.vector.fenced_cases import FencedCase
 
 SEED, CASES = int(os.environ.get("KERNLET_SEED", 0)), int(os.environ.get("KERNLET_CASES", 12))
-_module = functools.cache(fenced_cases.module)
+COMPILER = Compiler(boards.known()["esp32_s3"])
 
 
 def _layer(draw, channels, outputs, depthwise):
@@ -108,8 +111,8 @@ def check(tmp_path_factory):
 
     def run(cases):
         files = fenced_cases.board_files() | {"cases": b"".join(case.content for case in cases)}
-        files |= {f"{fenced_cases.module_name(case.variant)}.mpy": _module(case.variant) for case in cases}
-        with session("esp32_s3", files, None, QEMU_PLUGIN=plugin) as board:
+        files |= {f"{fenced_cases.module_name(case.variant)}.mpy": COMPILER.variant(case.variant) for case in cases}
+        with mock.patch.dict(os.environ, QEMU_PLUGIN=str(plugin)), session("esp32_s3", files, None) as board:
             board.run("from fenced_runner import run_file\nverdicts = run_file('cases')")
             for case in cases:
                 print(case.description)  # shown if the board stops
