@@ -1,4 +1,4 @@
-"""Every form of each kernel with exact results gives the oracle's bytes, allocates nothing and stays inside its buffers.
+"""Every form of each exact kernel gives the oracle's bytes, allocates nothing and stays inside its buffers.
 
 For one operator on one board, with more cases or other ones:
 
@@ -69,13 +69,14 @@ def board(request):
     if form == "source":
         files |= sources_on_board([f"_kernels.{operator}" for operator in MAKERS])
     with session(name, files, None if form == "source" else form) as connection:
-        connection.run("from kernel_runner import run_file")
         yield name, connection
 
 
 @each_operator
 def test_board(board, operator):
     name, connection = board
+    connection.reset()  # An ESP32 keeps every kernel that it has loaded.
+    connection.run("from kernel_runner import run_file")
     check(operator, name, ast.literal_eval(connection.run(f"print(run_file({operator!r}))", 600)))
 
 
