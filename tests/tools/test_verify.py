@@ -2,7 +2,7 @@ import pytest
 from kernlet_sim import oracles
 from kernlet_sim.klm.program import Program
 from kernlet_tools.convert import convert
-from kernlet_tools.device import build
+from kernlet_tools.device.compiling import Compiler
 
 from tests.support.boards import require_emulator
 from tests.support.commands import DEMO, kernlet, refusal, report
@@ -16,10 +16,15 @@ def test_the_simulator_agrees_on_given_samples_and_random_ones(digits, tmp_path)
 
 def test_a_wrong_kernel_on_a_board_is_named(digits, monkeypatch):
     require_emulator("esp32")
-    tree, path = build.tree, "lib/kernlet/_kernels/max_pool_i8"
-    wrong = b"def run(params, out, *others):\n    out[:] = bytes(len(out))"
-    monkeypatch.setattr(build, "tree", lambda *args, **options: tree(*args, **options) | {path + ".py": wrong})
-    assert "layer 1 (max_pool_i8 'pool') is the first to differ" in refusal("verify", digits, "--on", "esp32")
+    module = Compiler.module
+
+    def with_an_idle_pool(compiler, source):
+        idle = source.stem == "max_pool_i8"
+        return compiler.bytecode("def run(*arguments): pass", "pool") if idle else module(compiler, source)
+
+    monkeypatch.setattr(Compiler, "module", with_an_idle_pool)
+    message = refusal("verify", digits, "--on", "esp32", "--kernels", "viper")
+    assert "layer 1 (max_pool_i8 'pool') is the first to differ" in message
 
 
 @pytest.mark.parametrize(("error", "found"), [(1e-6, False), (1e-2, True)])

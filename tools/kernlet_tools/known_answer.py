@@ -14,17 +14,27 @@ _FLOAT_TOLERANCE = 1e-3
 
 # Prints an empty line for each slice of the run, and then the bytes of the checked elements.
 _SCRIPT = """
-def _known_answer(path, patterns, checks):
+def _known_answer(path, patterns, streamed, checks):
     import kernlet
-    from kernlet._model import fill
+
+    class Repeating:
+        def __init__(self, pattern):
+            self.pattern, self.at = memoryview(pattern * (1 + 256 // len(pattern))), 0
+
+        def readinto(self, buffer):
+            count = min(len(buffer), len(self.pattern) - self.at)
+            buffer[:count] = self.pattern[self.at:self.at + count]
+            self.at = (self.at + count) % len(self.pattern)
+            return count
+
     with kernlet.load(path, resident=False) as model:
-        for tensor, pattern in zip(model.inputs, patterns):
-            whole = len(tensor.data) - len(tensor.data) % len(pattern)
-            fill(tensor.data[:whole], pattern)
-            tensor.data[whole:] = pattern[:len(tensor.data) - whole]
-        for _ in model.steps():
+        for tensor, pattern in zip(model.inputs, () if streamed else patterns):
+            source, unfilled = Repeating(pattern), tensor.data
+            while len(unfilled):
+                unfilled = unfilled[source.readinto(unfilled):]
+        for _ in model.steps(Repeating(patterns[0]) if streamed else None):
             print()
-        print(repr(b"".join(bytes(model._arena[at:at + size]) for start, end, step, size in checks
+        print(repr(b"".join(bytes(model._bytes(at, size)) for start, end, step, size in checks
                             for at in range(start, end, step))))
 """
 
@@ -40,7 +50,8 @@ class KnownAnswer:
         tensors = [self.program.tensors[index] for index in self.expected]
         sizes = [np.dtype(tensor.dtype).itemsize for tensor in tensors]
         checks = [(t.offset, t.offset + t.nbytes, _stride(t) * n, n) for t, n in zip(tensors, sizes, strict=True)]
-        return f"{_SCRIPT}_known_answer({path!r}, {self.patterns!r}, {checks!r})\ndel _known_answer\n"
+        arguments = path, self.patterns, self.program.streams_input, checks
+        return f"{_SCRIPT}_known_answer{arguments!r}\ndel _known_answer\n"
 
     def on_oracle(self) -> bytes:
         """The bytes that the script should print."""
