@@ -1,5 +1,6 @@
 """Calls of kernlet.int8, good and bad. This is board code, which also runs on CPython."""
 
+import gc
 from binascii import crc32
 
 from kernlet import Tensor, int8
@@ -20,6 +21,8 @@ def changed(t, name, value):
 
 def names():
     """What the calls below may use. `head` and `tail` overlap."""
+    if hasattr(gc, "mem_free"):
+        gc.collect()  # or an ESP32's heap grows into the room for machine code
     memory = quantised((32,)).data
     return {
         "int8": int8,

@@ -12,8 +12,8 @@ from kernlet_tools.device.compiling import Compiler
 from kernlet_tools.frontends.target import Target
 
 # Fitted to the emulated Pico. Loaded bytecode needs objects and names beside itself, and machine code does not.
-_PER_BYTECODE_BYTE = 1.35
-_PER_MODULE = 300
+_PER_BYTECODE_BYTE = 1.25
+_PER_MODULE = 220
 _PER_ATTRIBUTE = 12
 _PER_BUFFER = 24
 _FRAME = 320, 240, "rgb565_be"  # A model does not store the camera's. Another changes the result by a few KB.
