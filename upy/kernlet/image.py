@@ -96,14 +96,11 @@ class Frontend:
                 "got %d bytes: expected whole rows of %d bytes, of which the frame has %d left"
                 % (size, self._pitch, left)
             )
-        self._resize(self._data, chunk, rows)
+        resize(self._data, chunk, self._state, self._line, self._ring, self._across, self._down, self._levels, rows)
         if rows < left:
             return False
         self.reset()
         return True
-
-    def _resize(self, out: "Buffer", chunk: "Buffer", rows: int) -> None:
-        resize(out, chunk, self._state, self._line, self._ring, self._across, self._down, self._levels, rows)
 
 
 def _geometry(tensor: "Tensor", size: "Setting") -> "tuple[int, int, int, bool]":

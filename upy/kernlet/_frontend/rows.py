@@ -4,6 +4,7 @@ from micropython import const
 
 from kernlet._frontend.buffers import Chunks
 from kernlet._kernels.move import move
+from kernlet._kernels.resize import resize
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -39,54 +40,48 @@ class Reader(Chunks):
         self._have = self._left = 0
 
     def readinto(self, buffer: "Buffer") -> "int | None":
-        size = self.size(buffer)
-        if not self._left:
-            try:
-                ready = self._make_row()
-            except BaseException:
-                self._frontend.reset()
-                raise
-            if not ready:
-                if ready is not None:
-                    self._frontend.reset()
-                return ready
-        count = min(size, self._left)
-        try:
+        # One function does most of it, since each call with a frame of over 11 words searches the heap for room.
+        f, state, made = self._frontend, self._state, self._made
+        count = self.size(buffer)
+        if count:
             buffer[0] = 0  # type: ignore[index]  # The kernel would not notice that it is read-only.
-        except IndexError:
-            return 0
-        move(buffer, 0, self._made, len(self._made) - self._left, count)
+        rows = 0  # At first none, since the last one may have completed several of the model's.
+        while not self._left:
+            resize(made, self._pixels, state, f._line, f._ring, f._across, f._down, f._levels, rows)
+            # The last row waits for the frame's end.
+            if state[_OUT_ROW] == state[_STOP] and (state[_STOP] < state[_HEIGHT] or state[_ROW] == self._end):
+                self._left = len(made)
+                break
+            while self._have < len(self._pixels):
+                try:
+                    came = self._read() if self._have else self._source.readinto(self._pixels)
+                    if came is None:
+                        return None
+                    if not came:
+                        f.reset()
+                        return 0
+                    if not 0 < came <= len(self._pixels) - self._have:
+                        raise ValueError("the source's readinto() gave %r, more than it was asked for" % came)
+                    self._have += came
+                except BaseException:
+                    f.reset()
+                    raise
+            self._have, rows = 0, 1
+        count = min(count, self._left)
+        move(buffer, 0, made, len(made) - self._left, count)
         self._left -= count
         if not self._left:
-            if self._state[_OUT_ROW] == self._state[_HEIGHT]:
-                self._frontend.reset()
-            else:
-                self._state[_STOP] += 1
+            state[_STOP] += 1
+            if state[_STOP] > state[_HEIGHT]:
+                f.reset()
         return count
 
-    def _make_row(self) -> "int | None":
-        """Gives 1, or what the source gave in place of bytes. The last row waits for the frame's end."""
-        state = self._state
-        self._frontend._resize(self._made, self._pixels, 0)
-        while state[_OUT_ROW] < state[_STOP] or state[_OUT_ROW] == state[_HEIGHT] and state[_ROW] < self._end:
-            while self._have < len(self._pixels):
-                if not (count := self._read()):
-                    return count
-            self._have = 0
-            self._frontend._resize(self._made, self._pixels, 1)
-        self._left = len(self._made)
-        return 1
-
     def _read(self) -> "int | None":
-        pitch = len(self._pixels)
+        """More of a row that came short."""
         for end in self._ends:
-            if len(end) <= pitch - self._have:
+            if len(end) <= len(self._pixels) - self._have:
                 break
         count = self._source.readinto(end)
         if count:
-            if not 0 < count <= len(end):
-                raise ValueError("the source says that it put %d bytes in a buffer of %d" % (count, len(end)))
-            if self._have != pitch - len(end):
-                move(self._pixels, self._have, end, 0, count)
-            self._have += count
+            move(self._pixels, self._have, end, 0, max(0, min(count, len(end))))
         return count

@@ -24,7 +24,7 @@ def change(t: Tensor, name: str, value: "Any") -> None:
     """An assignment to an attribute, which must agree with the others as they are."""
     if name == "size":
         raise AttributeError("size follows from shape, and cannot be assigned")
-    if name in ("data", "dtype", "scale", "zero_point") and t._held:
+    if name in ("data", "dtype", "scale", "zero_point") and t._held and value is not getattr(t, name):
         remedy = "write into it with .data[:] = ..." if name == "data" else "make another Tensor around its data"
         raise AttributeError("a model or a front end uses this Tensor, so its %s is fixed: %s" % (name, remedy))
     if name == "data":
