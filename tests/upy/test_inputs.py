@@ -76,11 +76,18 @@ def test_a_board_takes_an_image_as_a_list_in_less_than_its_floats_would(tmp_path
         model = kernlet.load("model.klm")
         flat = [1.5] * 9216
         nested, ballast = [[[0.5]] * 96] * 96, []
+        write = kernlet._use("_inputs").write
+        write([kernlet.Tensor(1, "int8")], [[0.0]])  # which loads the code
         gc.collect()
-        for _ in range((gc.mem_free() - 30000) // 4016):
-            ballast.append(bytearray(4000))
+        room = bytearray(12000)
+        for _ in range(gc.mem_free() // 1008):
+            try:
+                ballast = [ballast, bytearray(1000)]
+            except MemoryError:
+                break
+        del room
         for value in nested, flat:
-            kernlet._use("_inputs").write(model.inputs, [value])
+            write(model.inputs, [value])
             print(set(model.inputs[0].data))
     """
     assert run_on("rpi_pico2", script, {"model.klm": rectifier(tmp_path, (1, 96, 96, 1))}).split() == ["{2}", "{12}"]

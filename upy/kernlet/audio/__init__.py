@@ -101,15 +101,19 @@ class Frontend:
             raise interrupted()
         at = self._stream.push(chunk, at, end)
         if self._stream.signalled:
-            recipe, row = self._recipe, self._oldest
             self._busy = True
             try:
-                self._peaks[row] = self._stream.gather(recipe.values, self._window)
-                recipe.analyse(self._rows, row * recipe.bands)
-                self._oldest = (row + 1) % self._frames
+                self._analyse()
             finally:
                 self._busy = False
         return at
+
+    def _analyse(self) -> None:
+        # Apart from _push(), since a frame of over 11 words is allocated, and that can search the heap.
+        recipe, row = self._recipe, self._oldest
+        self._peaks[row] = self._stream.gather(recipe.values, self._window)
+        recipe.analyse(self._rows, row * recipe.bands)
+        self._oldest = (row + 1) % self._frames
 
     def fill(self) -> None:
         """Write the latest frames' features into the input, oldest first."""
