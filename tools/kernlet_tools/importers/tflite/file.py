@@ -117,6 +117,8 @@ class _Reader:
             feature = "custom or blockwise quantisation: quantise the model with a scale for each channel"
         elif dtype.startswith("type "):
             feature = f"a dtype that is newer than kernlet's schema (number {table.Type()}): use int8 or float32"
+        elif dtype in ("string", "bfloat16"):
+            feature = f"the dtype {dtype}: use int8 or float32"
         data = None if feature else self._data(table.Buffer(), dtype, shape, table.Sparsity())
         name, signature = _text(table.Name()), _vector(table, "ShapeSignature")
         dtype = "int8" if dtype == "int4" and data is not None else dtype

@@ -14,6 +14,8 @@ def _svdf(call: Call) -> Value:
     graph, x, state, rank = call.graph, call[0], call[4], call.option("rank")
     if state.initial is None:
         raise KernletError("a state that is not a variable")
+    if (x.type.scale is None) != (state.type.scale is None):
+        raise KernletError("an input and a state of which only one is quantised")
     features, filters = layers.weights(call, 1), layers.weights(call, 2)
     (count, inputs), times, batch = features.shape, filters.shape[1], x.shape[0]
     units = count // rank
