@@ -168,6 +168,7 @@ def test_doubts_earn_a_note(read, text, settings, message):
         (log("time,x,y", STEPS * 10, COUNTS[:, :2]), "", r"2 values \(x, y\): expected 3"),
         (log("time,x,y,z", -STEPS * 10, COUNTS), "", "oldest reading first"),
         (log("time_s,x,y,z", STEPS / 10, COUNTS), "", "a rate of 10 Hz, and the model takes 100"),
+        (log("time_ms,x,y,z", STEPS / 100, COUNTS), "", "true unit"),
         (log("x,y,z", COUNTS[:15]), "", "a window takes 16 rows"),
         (CLEAN["g"][0], ",units=g", "per_g is None"),
         (CLEAN["g"][0], ",units=g,per_g=-1", "per_g is -1"),

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -14,14 +15,15 @@ from click.testing import CliRunner
 from kernlet import Tensor, audio
 from kernlet_tools import frontends, samples
 from kernlet_tools.cli import main, record
-from kernlet_tools.device.connection import connect
+from kernlet_tools.device.connection import connect, listen
 from kernlet_tools.errors import KernletError
 from kernlet_tools.recording import Recorder
 
-from tests.support.boards import BOARDS, start
+from tests.support.boards import start
 from tests.support.sensors import EXAMPLES, from_microphone, wired
 from tests.support.signals import shaking, sound
 
+BOARDS = ("rpi_pico", "esp32", "esp32_c3")
 READINGS = shaking(300)
 MOTION, SOUND = EXAMPLES / "record_motion.py", EXAMPLES / "record_sound.py"
 FOREVER = """
@@ -141,18 +143,8 @@ def test_ctrl_c_ends_the_recording_and_the_script(tmp_path):
             process.send_signal(signal.SIGINT)
             printed, errors = process.communicate(timeout=60)
         assert process.returncode == 0 and "at 100.0 Hz" in printed and "Warning" not in errors
-        assert "nothing was recorded" in listened_briefly(running, tmp_path).stderr
-
-
-def listened_briefly(running, folder):
-    """Stops as Ctrl-C would, after half a second."""
-    before = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    signal.setitimer(signal.ITIMER_REAL, 0.5)
-    try:
-        return recorded(running, folder)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, before)
+        with listen(running.port) as printed:
+            assert b"4096" not in b"".join(islice(printed, 4))
 
 
 def test_listening_leaves_the_boards_program_running(tmp_path):
@@ -175,7 +167,8 @@ def test_mistakes_are_named_and_leave_no_file(tmp_path, monkeypatch):
     with start("esp32", {}, None) as running:
         for text, message in (
             ("import mpu6050", "mpremote cp"),
-            ("print('hello')", "nothing was recorded"),
+            ("import sys; print('hello'); sys.exit()", "nothing was recorded"),
+            ("import sys; sys.stdout.buffer.write(bytes(range(32)) * 2)", "bytes that are not text"),
             ("while True: print('hello')", "no readings for 0.3 s"),
         ):
             monkeypatch.setattr(record, "_PATIENCE", 0.3 if "while" in text else 10)
@@ -213,7 +206,7 @@ def test_readings_as_people_print_them(tmp_path, form, header):
 
 
 def test_what_goes_wrong_on_the_way_is_reported(tmp_path):
-    lines = ["t,x,y,z", *(f"{10 * step},{step},0,1" for step in range(60))]
+    lines = ["t x y z", *(f"{10 * step},{step},0,1" for step in range(60))]
     lines[10], lines[30] = "90,9,100,10,0,1", "290,2\xff,0,1"
     text, summary, _ = taken(tmp_path, [*lines, *lines[:5]], rate=100)
     assert (summary.readings, summary.lost, text.count("t,x,y,z")) == (62, 2, 2)

@@ -5,6 +5,7 @@ import base64
 import contextlib
 import errno
 import io
+import re
 import struct
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -67,7 +68,7 @@ class Connection:
         return output
 
     def stream(self, code: bytes) -> Generator[bytes, None, None]:
-        """Run code and yield what it prints, with empty pieces while it is quiet. Closing this resets the board."""
+        """Run code and yield what it prints, with empty pieces while it is quiet. The board is reset at the end."""
         with _losing(self.port), _hushed():
             self._transport.exec_raw_no_follow(code)
         pieces = _pieces(self._transport)
@@ -78,18 +79,22 @@ class Connection:
                 if ended:
                     break
             heard = time.monotonic()
-            while b"\x04>" not in rest and time.monotonic() < heard + _PATIENCE:
+            while b"\x04" not in rest and time.monotonic() < heard + _PATIENCE:
                 rest += next(pieces)
-            error, _, piece = rest.partition(b"\x04>")
+            error, _, piece = rest.partition(b"\x04")
+            if error and not re.match(rb"Traceback|\w+Error", error):
+                raise KernletError("the board prints bytes that are not text: have it print numbers, or Base64")
             if error:
                 raise BoardError(error.decode(errors="replace").replace("\r\n", "\n"), "")
-            while time.monotonic() < heard + 1:  # The code may have left a timer that prints
+            # After the prompt, a timer that the code left may go on printing. sys.exit() resets the board instead.
+            prompted = (piece := piece or next(pieces)).startswith(b">")
+            piece = piece[1:]
+            while prompted and time.monotonic() < heard + 1:
                 yield piece
                 heard = time.monotonic() if (piece := next(pieces)) else heard
-        except (GeneratorExit, KeyboardInterrupt):
+        finally:
             with contextlib.suppress(ConnectionLost):
                 self.reset()
-            raise
 
     def evaluate(self, expression: str, timeout: float = 60) -> Any:
         """The value of an expression made of Python's literals."""

@@ -36,8 +36,9 @@ class Opening:
     def add(self, line: str, now: float) -> bool:
         names, cells = _split(line)
         if not _is_reading(names, cells):
-            # Without commas, a header could not be told from a message.
-            if not names and all(map(_HEADING.fullmatch, cells)) and re.search("[,;\t]", line):
+            # Only commas, or the axes' names, tell a header from a message.
+            is_header = re.search("[,;\t]", line) or "xyz" in "".join(cell[-1:] for cell in cells).lower()
+            if is_header and not names and all(map(_HEADING.fullmatch, cells)):
                 self.header, self.rows = cells, []
                 return True
             return False

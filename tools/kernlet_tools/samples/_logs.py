@@ -187,8 +187,10 @@ def _ratio(rate: float | None, clock: Clock, reading: Reading) -> float:
     if not clock.named:
         reading.note(f"if the rising column holds times, {mismatch}: head it `time` to have the log resampled")
         return 1
-    if rate < wanted / 4 or rate > 16 * wanted and not clock.unit:
-        raise KernletError(f"{mismatch}: record at that rate, or name the times' unit in the header, as in time_ms")
+    if rate < wanted / 4 or rate > (128 if clock.unit else 16) * wanted:
+        raise KernletError(
+            f"{mismatch}: record at that rate, or give the times' true unit in the header, as in time_ms"
+        )
     reading.note(
         f"{mismatch}, so it was resampled" + f". It lacks all motion above {rate / 2:.4g} Hz" * (rate < wanted)
     )

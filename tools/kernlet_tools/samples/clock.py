@@ -35,8 +35,9 @@ class Clock:
         """None unless the cells are times that run one way, apart from a few restarts."""
         named, unit = names_time(name), time_unit(name)
         ticks = np.array([read_time(cell) for cell in cells])
-        if not np.isfinite(ticks).all():
+        if not (np.abs(ticks) < 1e20).all():
             return None
+        ticks = ticks.round(9)
         if ":" in cells[0]:
             ticks, unit, named = np.unwrap(ticks, period=86400), 1.0, True
         steps = np.diff(ticks)
