@@ -84,11 +84,12 @@ def _division(function: str) -> Rule:
 
 def _choose(call: Call) -> Value:
     where, a, b = call.operands
-    if where.data is not None and not np.ptp(where.data.view(np.uint8)):
-        chosen = call.typed(call.held(a if where.data.flat[0] else b))
+    mask = None if where.data is None else where.data.astype(bool)
+    if mask is not None and mask.all() == mask.any():
+        chosen = call.typed(call.held(a if mask.all() else b))
         return call.step("broadcast", chosen, shape=np.broadcast_shapes(where.shape, a.shape, b.shape))
-    if where.data is not None and call.type.scale and (a.data is None) != (b.data is None):
-        return _masked(call, where.data, a, b) if a.data is None else _masked(call, ~where.data, b, a)
+    if mask is not None and call.type.scale and (a.data is None) != (b.data is None):
+        return _masked(call, mask, a, b) if a.data is None else _masked(call, ~mask, b, a)
     return call.typed(choices.choose(call.graph, where, a, b, call.name))
 
 
