@@ -10,7 +10,7 @@ from kernlet_tools.graph.values import Node, Value
 from kernlet_tools.operations.base import OPERATIONS, Emitter
 
 
-def built(operator: str, rows: int, records: np.ndarray | None = None, **values: Any) -> _operators.Step:
+def built(operator: str, rows: int, records: np.ndarray | None = None, /, **values: Any) -> _operators.Step:
     """`records` has a row for each channel."""
     sizes = () if records is None else (len(records), records[0].nbytes)
     return _operators.Step(operator, " ".join(operator_fields()[operator]), values, rows, *sizes)

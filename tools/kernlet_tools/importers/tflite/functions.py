@@ -75,6 +75,11 @@ def _squared_difference(call: Call) -> Value:
     return call.typed(call.step("multiply", difference, difference))
 
 
+def _prelu(call: Call) -> Value:
+    x, slopes = _in_floats(call)
+    return call.typed(compose.prelu(call.graph, x, slopes, call.name))
+
+
 def _l2_normalization(call: Call) -> Value:
     (x,) = _in_floats(call)
     squares = call.step("sum", call.step("multiply", x, x), axes=(len(x.shape) - 1,))
@@ -99,7 +104,7 @@ RULES: dict[str, Rule] = {
     "SQUARE": lambda call: call.result("multiply", call[0], call[0]),
     "SQUARED_DIFFERENCE": _squared_difference,
     "ADD_N": _add_n,
-    "PRELU": lambda call: call.typed(compose.prelu(call.graph, *_in_floats(call), name=call.name)),
+    "PRELU": _prelu,
     "L2_NORMALIZATION": _l2_normalization,
     **{kind: _unary("clamp", clamp=bounds) for kind, bounds in CLAMPS.items() if kind != "NONE"},
     **{
