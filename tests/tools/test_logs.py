@@ -105,6 +105,14 @@ def test_windows_start_afresh_after_a_gap(read, times, message):
     assert len(found.notes) == 1 and message in found.notes[0]
 
 
+@pytest.mark.parametrize("rate", ["", ",rate=100", ",rate=50"])
+def test_many_gaps_are_not_taken_for_bursts(tmp_path, rate):
+    (tmp_path / "a.csv").write_text(log("time,x,y,z", STEPS * 10 + STEPS // 35 * 400, COUNTS))
+    found = samples.read(tmp_path, [WINDOW], frontend=f"motion,hop=35{rate}")
+    assert [int(name.rpartition(":")[2]) for name in found.names[:4]] == [2, 37, 72, 107]
+    assert any("a gap before line 37 and at 3 more" in note for note in found.notes)
+
+
 def test_a_header_that_comes_again_starts_afresh(read):
     found = read(log("x,y,z", COUNTS[:20]) + log("x,y,z", COUNTS[20:40]))
     assert found.readings.tolist() == [*COUNTS[:16].tolist(), *COUNTS[20:36].tolist()]

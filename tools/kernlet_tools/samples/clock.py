@@ -58,26 +58,26 @@ class Clock:
     def measure(self, expected: float | None = None) -> "Timing":
         """`expected` is the rate in Hz that the readings should have."""
         steps = np.diff(self.ticks)
-        # Readings may be stamped in bursts or by a coarse clock, so a long step is no gap if such steps recur.
-        forward = steps[steps > 0]
-        blocks = np.array_split(forward, min(len(forward), max(5, len(forward) // 256)))
-        longest = float(np.median([block.max() for block in blocks]))
-        first, last = np.flatnonzero(steps > longest / 2)[[0, -1]]  # A part of a burst would bias the mean
-        period = _mean_step(steps[first + 1 : last + 1], 1.5 * longest) or longest
-        unit = self.unit or min(
-            _UNITS.values(), key=lambda unit: abs(math.log(period * unit * (expected or _USUAL_RATE)))
-        )
+
+        def unit(period: float) -> float:
+            usual = expected or _USUAL_RATE
+            return self.unit or min(_UNITS.values(), key=lambda unit: abs(math.log(period * unit * usual)))
+
+        # Long steps are gaps, unless readings are stamped in bursts or by a coarse clock. Then they come often.
         usual = float(np.median(steps))
-        if self.counts or expected and agree(usual * unit * expected, 1):
-            longest, period = usual, _mean_step(steps[steps > usual / 2], 1.5 * usual)
-            period = period if agree(period, usual) else usual
+        views = [_in_bursts(steps)]
+        if usual > 0:
+            often = np.sum(steps > 3 * usual) >= max(5, len(steps) / 40)
+            views.insert(bool(often), (_evenly(steps, usual), 1))
+        fitting = (view for view in views if expected and agree(view[0] * unit(view[0]) * expected, 1))
+        period, burst = next(fitting, views[0])
 
         restarts = steps <= -period  # Less is jitter
         missing = np.where(restarts, np.inf, 0)
         starts = [0, *np.flatnonzero(restarts) + 1, len(self.ticks)]
         for start, end in zip(starts, starts[1:], strict=False):
-            missing[start : end - 1] = _missing(self.ticks[start:end] / period, max(16, math.ceil(longest / period)))
-        return Timing(None if self.counts else 1 / (period * unit), missing)
+            missing[start : end - 1] = _missing(self.ticks[start:end] / period, max(16, burst))
+        return Timing(None if self.counts else 1 / (period * unit(period)), missing)
 
 
 @dataclass(frozen=True)
@@ -111,9 +111,22 @@ def agree(rate: float, expected: float) -> bool:
     return abs(rate - expected) <= TOLERANCE * expected
 
 
-def _mean_step(steps: np.ndarray, most: float) -> float:
-    usual = steps[(steps >= 0) & (steps <= most)]
-    return float(usual.mean()) if len(usual) else 0
+def _evenly(steps: np.ndarray, usual: float) -> float:
+    """The period. Lost readings must not count towards it, but all of a wide jitter must, to cancel out."""
+    close = np.abs(steps - usual) <= usual / 8
+    return float(steps[close if close.mean() >= 0.8 else (steps > -usual) & (steps <= 3 * usual)].mean())
+
+
+def _in_bursts(steps: np.ndarray) -> tuple[float, int]:
+    """The period, and the readings in a burst."""
+    forward = steps[steps > 0]
+    blocks = np.array_split(forward, min(len(forward), max(5, len(forward) // 256)))
+    longest = float(np.median([block.max() for block in blocks]))
+    first, last = np.flatnonzero(steps > longest / 2)[[0, -1]]  # A part of a burst would bias the mean
+    whole = steps[first + 1 : last + 1]
+    whole = whole[(whole >= 0) & (whole <= 1.5 * longest)]
+    period = float(whole.mean()) if whole.any() else longest
+    return period, math.ceil(longest / period)
 
 
 def _missing(periods: np.ndarray, reach: int) -> np.ndarray:
