@@ -5,20 +5,19 @@ import pkgutil
 from collections.abc import Callable
 from functools import cache, partial
 from pathlib import Path
+from types import ModuleType
 
 from kernlet_native import esp32s3, kernels
-from kernlet_native.armv6m.target import CortexM0
-from kernlet_native.armv7emsp.target import CortexM33
 from kernlet_native.compiler import viper
 from kernlet_native.compiler.backend import machine_code
 from kernlet_native.compiler.builder import Function, Value
 from kernlet_native.compiler.target import Target
 from kernlet_native.micropython_abi import mpy_file, viper_function
-from kernlet_native.rv32imc.target import Rv32
-from kernlet_native.xtensawin.target import XtensaLx
+from kernlet_native.targets import TARGETS
+
+__all__ = ["TARGETS", "Body", "compile_functions", "compile_module", "general_bodies", "generators", "target_of"]
 
 Body = Callable[..., Value | int]  # body(f, *arguments) writes a function, and returns its result
-TARGETS = {target.name: target for target in (CortexM0(), CortexM33(), XtensaLx(), Rv32())}
 
 
 def target_of(isa: str) -> Target:
@@ -54,10 +53,15 @@ def general_bodies(source: Path, isa: str) -> dict[str, Body]:
 
 
 @cache
+def generators() -> dict[str, ModuleType]:
+    """The modules of kernels/, by name."""
+    names = [info.name for info in pkgutil.iter_modules(kernels.__path__)]
+    return {name: importlib.import_module(f"{kernels.__name__}.{name}") for name in names}
+
+
+@cache
 def _replacements(isa: str) -> dict[str, viper.Generator]:
-    found: dict[str, viper.Generator] = {}
-    for info in pkgutil.iter_modules(kernels.__path__):
-        generators = importlib.import_module(f"{kernels.__name__}.{info.name}")
-        if hasattr(generators, "replacements"):
-            found |= {f"{info.name}.{name}": generator for name, generator in generators.replacements(isa).items()}
-    return found
+    offered = {
+        name: module.replacements(isa) for name, module in generators().items() if hasattr(module, "replacements")
+    }
+    return {f"{module}.{name}": generator for module, each in offered.items() for name, generator in each.items()}

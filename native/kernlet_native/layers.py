@@ -14,20 +14,22 @@ class Layer:
     records: bytes = b""  # as the kernel gets them
     channels: int = 0
     band: int = 0  # in a chain: the most rows in one call, which always has all the channels
+    first: bool = False  # whether no earlier step has weights, so that it may read raw data. choose() sets it.
 
 
 @dataclass(frozen=True)
 class Variant:
     """All that a piece of code depends on. Equal variants are compiled, stored and loaded once.
 
-    `method` names a module of this package, whose bodies(variant) generates the code. Without one, the variant is the
-    operator's general kernel.
+    `method` names a module of this package whose bodies(variant) generates the code, or else that is the operator's
+    general kernel. Either way, some parameters may be `constants`, and it may be made `without` some paths.
     """
 
     op: str
     isa: str
     method: str = ""
     constants: tuple[tuple[str, int], ...] = ()
+    without: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

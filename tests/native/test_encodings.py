@@ -47,7 +47,7 @@ def expected_text(isa, encoding, values):
         shown["l"] = " ".join(f"r{bit}" for bit in range(16) if values["l"] >> bit & 1)
     if "c" in shown:
         shown["c"] = _CONDITION_NAMES[values["c"]]
-    if re.match(r"b|j |jal |loop", encoding.syntax) and (offset := encoding.operands[-1]) in "iu":
+    if re.match(r"(c\.)?(b|j )|jal |loop", encoding.syntax) and (offset := encoding.operands[-1]) in "iu":
         shown[offset] += ADDRESS + _BRANCH_ORIGIN[isa]
     return re.sub(r"\d+[-+]\d+", lambda sum_: str(eval(sum_[0])), encoding.syntax.format(**shown))
 

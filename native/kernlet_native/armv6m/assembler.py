@@ -74,7 +74,8 @@ class Thumb(Assembler):
 
     def write(self, name: str, *operands: int) -> None:
         super().write(name, *operands)
-        self.flags_describe = operands[0] if name.split("_")[0] in _SET_FLAGS else None
+        if not name.startswith("str") or name.endswith("next"):
+            self.flags_describe = operands[0] if name.split("_")[0] in _SET_FLAGS else None
 
     def place(self, label: Label) -> None:
         super().place(label)

@@ -8,7 +8,8 @@ from kernlet_native.compiler.builder import Value
 from kernlet_native.compiler.ir import Label
 from kernlet_native.int8.pairs import Pairs, halves_swapped, signed_sums
 
-_UNROLL = 16
+_HIGH = (8, 9, 10, 11, 12, 14)
+_UNROLL = 8
 _STEP_BYTES = 32
 
 
@@ -23,48 +24,59 @@ class ThumbPairs(Pairs):
     def of(self, first: Value, second: Value) -> Value:
         return first - (second << 16)
 
+    def of_two_weights(self, first: Value, second: Value) -> Value:
+        return (first << 16) - second
+
     def of_inputs(self, word: Value) -> list[Value]:
         return signed_sums(word, 1, -1)
 
     def of_weights(self, word: Value) -> list[Value]:
         return signed_sums(halves_swapped(word), -1, 1)
 
-    def multiply(self, sums: Value, end: Value, patches: Value, weights: Value, steps: Value) -> None:
+    def multiply(self, sums: Value, end: Value, window: Value, apart: Value, biases: Value, steps: Value) -> None:
         f = self.f
         skipped = -steps & _UNROLL - 1  # the first turn of the unrolled loop starts part-way
-        first_weight = weights - (skipped << 2)
-        values = {0: patches, 8: sums, 9: end, 10: first_weight, 11: weights + (steps << 2), 12: skipped * _STEP_BYTES}
-        values = {register: f.variable(value) for register, value in values.items()}
-        ins = {register: f.variable(value, pin=register) for register, value in values.items()}
-        outs = [ins[0], ins[8], *(f.variable(pin=register) for register in (1, 2, 3, 4, 5, 6, 7, 14))]
-        f.machine(lambda a, *_: _multiply(a), outs, list(ins.values()))
+        onward = apart - (steps + skipped - _UNROLL << 2)  # from a window's last turn to the next one's first
+        values = [end, sums, biases, biases + (steps + 1 << 4), skipped * _STEP_BYTES, onward, window - (skipped << 2)]
+        ins = [f.variable(value, pin) for value, pin in zip(map(f.variable, values), (0, *_HIGH), strict=True)]
+        outs = [*ins[:2], ins[4], ins[6], *(f.variable(pin=register) for register in range(1, 8))]
+        f.machine(lambda a, *_: _multiply(a), outs, ins)
+        sums.set(ins[1])
+        window.set(ins[6] + (skipped << 2))
 
 
 def _multiply(a: Thumb) -> None:
-    """21 cycles for 8 multiply-accumulates."""
-    patches, weight, first, second, *totals = range(8)
-    sums, sums_end, weights_start, weights_end, skip, _, weights = range(8, 15)
-    group, turn = Label(), Label()
-    a.place(group)
-    for total in totals:
-        a.movs(total, 0)
-    a.mov(weights, weights_start)
-    a.add(PC, skip)
-    a.nop()  # the pc reads 4 bytes ahead
+    """Four sums for each pixel, at 21 cycles for 8 multiply-accumulates. r0 starts as the end of the sums."""
+    weights, value, first, second, *totals = range(8)
+    sums, biases, weights_end, entry, onward, window = _HIGH
+    pixel, turn, again, done = (Label() for _ in range(4))
+    a.push(register_list(0, 1))  # two, to keep the stack aligned
+    a.add(entry, PC)  # which reads 4 bytes ahead, at `turn`
+    a.jump(pixel)
     a.place(turn)
     for step in range(_UNROLL):
-        a.mov(weight, weights)
-        a.ldr_imm(weight, weight, 4 * step)
+        a.mov(value, window)
+        a.ldr_imm(value, value, 4 * step)
         for two in totals[:2], totals[2:]:
-            a.ldm(patches, register_list(first, second))
-            add_dot(a, two[0], first, weight)
-            add_dot(a, two[1], second, weight)
-    a.movs(first, 4 * _UNROLL)
-    a.add(weights, first)
+            a.ldm(weights, register_list(first, second))
+            add_dot(a, two[0], first, value)
+            add_dot(a, two[1], second, value)
     a.cmp_high(weights, weights_end)
-    a.jump(turn, "ne")
+    a.jump(again, "ne")
+    a.add(window, onward)
     a.mov(first, sums)
     a.stm(first, register_list(*totals))
     a.mov(sums, first)
-    a.cmp_high(sums, sums_end)
-    a.jump(group, "ltu")
+    a.ldr_sp(second, 0)
+    a.cmp(first, second)
+    a.jump(done, "eq")
+    a.place(pixel)
+    a.mov(weights, biases)
+    a.ldm(weights, register_list(*totals))
+    a.mov(PC, entry)
+    a.place(again)
+    a.movs(first, 4 * _UNROLL)
+    a.add(window, first)
+    a.jump(turn)
+    a.place(done)
+    a.add_sp(8)

@@ -25,7 +25,7 @@ class CortexM0(Target):
     registers = (0, 1, 2, 3, 4, 5, 6, 7, 12, LR, 8, 9, 10, 11)
     arguments = call_arguments = (0, 1, 2, 3)
     call_clobbers = (0, 1, 2, 3, 12, LR)
-    divides = False
+    divides, indexes = False, True
 
     def registers_for(self, op: Op) -> tuple[int, ...]:
         between_registers = len(op.reads) == len(op.ins)

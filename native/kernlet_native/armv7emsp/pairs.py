@@ -13,10 +13,10 @@ class DspPairs(TiledPairs):
         self.f.machine(lambda a, even, odd, word: (a.sxtb16(even, word), a.sxtb16_8(odd, word)), pairs, [word])
         return pairs
 
-    def accumulate(self, totals: list[Value], patches: Value, weights: Value, steps: int) -> None:
-        f = self.f
+    def accumulate(self, totals: list[list[Value]], weights: Value, windows: list[Value], steps: int) -> None:
+        f, (sums,), (inputs,) = self.f, totals, windows
         for first in range(0, steps, 2):
-            for weight in f.take(weights, min(2, steps - first)):
-                for two in totals[:2], totals[2:]:
-                    for total, pair in zip(two, f.take(patches, 2), strict=True):
+            for pair in f.take(inputs, min(2, steps - first)):
+                for two in sums[:2], sums[2:]:
+                    for total, weight in zip(two, f.take(weights, 2), strict=True):
                         f.machine(lambda a, *registers: a.smlad(*registers), [total], [pair, weight, total])

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from kernlet_native.compiler.allocate import Allocator, before_loop
 from kernlet_native.compiler.builder import Function
+from kernlet_native.compiler.frame import share_words
 from kernlet_native.compiler.ir import ARITHMETIC, Label, Op, Operand, Variable
 from kernlet_native.compiler.optimise import defer_steps, drop_unused, fuse, optimise
 from kernlet_native.compiler.target import Immediate, Target
@@ -17,16 +18,17 @@ def machine_code(function: Function) -> bytes:
     allocator = Allocator(target, ops, function.frame_words)
     allocator.run()
     registers = allocator.registers
+    ops, frame_words = share_words(allocator.ops, function.frame_words)
     used = set(registers.values())
     a = target.assembler()
-    for op in _without_echoes(allocator.ops, registers):
+    for op in _without_echoes(ops, registers):
         operands = [registers[x] if isinstance(x, Variable) else Immediate(x) for x in (*op.outs, *op.ins)]
         if op.name == "label":
             a.place(op.detail)
         elif op.name in ("machine", "fused"):
             op.detail(a, *operands)
         elif op.name in ("enter", "leave"):
-            getattr(target, op.name)(a, used, allocator.frame_words)
+            getattr(target, op.name)(a, used, frame_words)
         elif op.name in ARITHMETIC and len(op.ins) == 2:
             target.write_arithmetic(a, op.name, *operands)
         else:
@@ -72,7 +74,7 @@ def _is_dear(target: Target, constant: int) -> bool:
 
 
 def _without_echoes(ops: list[Op], registers: dict[Variable, int]) -> Iterator[Op]:
-    """Leave out moves and reloads of what a register already holds."""
+    """Leave out moves, reloads and spills of what a register or a word of the frame already holds."""
     holds: dict[int, object] = {}  # a token for the value in each register
     frame: dict[int, object] = {}
     for op in ops:
@@ -81,7 +83,9 @@ def _without_echoes(ops: list[Op], registers: dict[Variable, int]) -> Iterator[O
         if op.name == "label":
             holds, frame = {}, {}
         elif op.name == "spill":
-            frame[op.detail] = holds.setdefault(reads[0], object())
+            if frame.get(op.detail) == holds.setdefault(reads[0], object()):
+                continue
+            frame[op.detail] = holds[reads[0]]
         elif op.name == "reload":
             value = frame.setdefault(op.detail, object())
         elif op.name == "mov":

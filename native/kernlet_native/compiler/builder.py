@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -80,8 +81,12 @@ class Function:
         self.ops: list[Op] = []
         self.rare_ops: list[Op] = []  # placed after the innermost loop, within reach of a short branch
         self.frame_words = 0
+        self.without: Sequence[str] = ()  # the paths that a variant leaves out
         self._weight = 1.0
         self._loops: tuple[Label, ...] = ()
+
+    def takes(self, path: str) -> bool:
+        return path not in self.without
 
     def emit(self, name: str, outs: Sequence[Value] = (), ins: Sequence[Value | int] = (), detail: Any = None) -> None:
         operands: tuple[Operand, ...] = tuple(x.variable if isinstance(x, Value) else signed(x) for x in ins)
@@ -122,6 +127,16 @@ class Function:
 
     def put(self, pointer: Value, *words: Value | int) -> None:
         self.emit("put", [pointer], [pointer, *words])
+
+    def fix(self, pointer: Value, words: dict[int, int]) -> None:
+        """Make constants of the words that were loaded at these offsets from a pointer, or from a copy of it."""
+        writes = Counter(variable for op in self.ops + self.rare_ops for variable in op.outs)
+        copies: set[Operand] = {pointer.variable}
+        for index, op in enumerate(self.ops):
+            if op.name == "mov" and op.ins[0] in copies and writes[op.outs[0]] == 1:
+                copies.add(op.outs[0])
+            elif op.name == "load" and op.detail == "i32" and op.ins[0] in copies and op.ins[1] in words:
+                self.ops[index] = op.like("mov", op.outs, (words[op.ins[1]],))
 
     # Control
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from kernlet_native.compiler.constants import TIED, fold_constants
 from kernlet_native.compiler.ir import (
     ARITHMETIC,
     COMMUTATIVE,
@@ -19,11 +20,11 @@ from kernlet_native.compiler.ir import (
 )
 
 _IDENTITY = {"add": 0, "or": 0, "xor": 0, "shl": 0, "shr": 0, "sar": 0, "mul": 1, "udiv": 1, "and": -1}
-_TIED = {"take", "put", "machine"}  # an operand that these both read and write must stay one variable
 
 
 def optimise(ops: list[Op]) -> list[Op]:
-    for _ in range(3):
+    ops = _tidy_jumps(fold_constants(ops))
+    for _ in range(2):
         ops = drop_unused(_tidy_jumps(list(_propagate(_separate_lives(ops)))))
         ops = fuse(ops, _merge)
     return ops
@@ -83,7 +84,7 @@ def _propagate(ops: list[Op]) -> Iterator[Op]:
     for op in ops:
         if op.name == "label":
             made_by = {}
-        keeps = op.outs if op.name in _TIED or op.name == "add" else ()
+        keeps = op.outs if op.name in TIED or op.name == "add" else ()
         op = _simplify(op.on(op.outs, tuple(x if x in keeps else source(x) for x in op.ins)), made_by)
         if op.name in ARITHMETIC and op.name != "mov":
             for variable, maker in made_by.items():

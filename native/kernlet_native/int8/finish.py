@@ -6,99 +6,125 @@ for about one value in a hundred, the exact arithmetic runs instead.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 
 from kernlet_native.compiler.builder import Function, Value
 from kernlet_native.compiler.ir import Label
-from kernlet_native.int8.step import MULTIPLIER, SHIFT, Params
+from kernlet_native.compiler.walk import Walk
+from kernlet_native.fixed_point import clamp, rescale
+from kernlet_native.int8.step import MULTIPLIER, SHIFT, Params, thumb_pinned
 
-NO_FLOOR = -1 << 31
+# A channel's constants, which apply to a *lifted* sum: one with its bias, and with `lift` added.
+CONSTANTS = (
+    "lift",  # makes every sum that needs no clamping positive
+    "multiplier",  # this and the next lie where a record has them
+    "shift",
+    "floor",  # a lifted sum below this gives `low`: 0 after a ReLU
+    "span",  # a lifted sum from 0 up to this needs no clamping
+    "m",
+    "c",
+    "margin",  # moved up by 8 bits, out of the result's way
+)
+CONSTANTS_BYTES = 4 * len(CONSTANTS)
+_NO_FLOOR = -1 << 31
+
+Constants = Callable[[str], Value]  # gives one by its name
 
 
-@dataclass
-class Scaling:
-    """A channel's constants. They apply to a *lifted* sum: with its bias, and with `lift` added."""
+def scaling(f: Function, p: Params, record: Value) -> Constants:
+    """Works a channel's constants out."""
+    shift, multiplier, zero = f.load("i32", record, SHIFT), f.load("i32", record, MULTIPLIER), p.out_zero_point
+    known = {name: f.variable(0) for name in CONSTANTS} | {"multiplier": multiplier, "shift": shift}
+    right, below, above = -shift, zero - p.low, p.high - zero
+    exact_only, has_floor = Label(), Label()
+    f.jump(exact_only, (below | above) < 0)
+    f.jump(exact_only, ~(right - 1).unsigned_below(15))
+    # One step of Newton's method gives 2^43 / multiplier to within 1%, and never too large.
+    fraction = (multiplier >> 19) + 1
+    guess = 11937 - (fraction << 1)
+    inverse = guess * ((2 << 24) - fraction * guess >> 12) >> 12 << 8
+    down, up = (inverse * steps >> 20 - right for steps in (below, above))
+    tie = (1 << 23) >> right  # what rounding twice adds to a positive sum, and takes from a negative one
+    margin = up + down
+    with f.when(down.differs(0)):
+        margin += tie << 1
+    f.jump(exact_only, (margin >> 24).differs(0))
+    m = multiplier >> right + 7
+    c = (zero << 24) + (1 << 23) + up + tie - down * m
+    for name, value in {"lift": down, "span": up + down + 1, "m": m, "c": c, "margin": margin << 8}.items():
+        known[name].set(value)
+    f.place(exact_only)
+    with f.when(below <= 0):
+        f.jump(has_floor, shift <= 0 if f.takes("left shifts") else None)
+    known["floor"].set(_NO_FLOOR)
+    f.place(has_floor)
+    return known.__getitem__
 
-    lift: Value  # makes every sum that needs no clamping positive
-    floor: Value  # a lifted sum below this gives `low`: 0 after a ReLU
-    span: Value  # a lifted sum from 0 up to this needs no clamping
-    m: Value
-    c: Value
-    margin: Value  # moved up by 8 bits, out of the result's way
+
+def store(f: Function, constants: Constants, at: Value) -> None:
+    for word, name in enumerate(CONSTANTS):
+        f.store("i32", constants(name), at, 4 * word)
 
 
-def scaling(f: Function, p: Params, record: Value) -> Scaling:
-    s = Scaling(*(f.variable(start) for start in (0, NO_FLOOR, 0, 0, 0, 0)))
-    right, multiplier, zero = -f.load("i32", record, SHIFT), f.load("i32", record, MULTIPLIER), p.out_zero_point
-    below, above = zero - p.low, p.high - zero
-    with f.when(below <= 0, right >= 0):
-        s.floor.set(0)
-    with f.when((right - 1).unsigned_below(15), (below | above) >= 0), f.weighted(2):
-        # One step of Newton's method gives 2^43 / multiplier to within 1%, and never too large.
-        fraction = (multiplier >> 19) + 1
-        guess = 11937 - (fraction << 1)
-        inverse = guess * ((2 << 24) - fraction * guess >> 12) >> 12 << 8
-        down, up = (inverse * steps >> 20 - right for steps in (below, above))
-        tie = (1 << 23) >> right  # what rounding twice adds to a positive sum, and takes from a negative one
-        margin = up + down
-        with f.when(down.differs(0)):
-            margin += tie << 1
-        with f.when((margin >> 24).equals(0)), f.weighted(2):
-            s.lift.set(down)
-            s.span.set(up + down + 1)
-            s.m.set(multiplier >> right + 7)
-            s.c.set((zero << 24) + (1 << 23) + up + tie - down * s.m)
-            s.margin.set(margin << 8)
-    return s
+def stored(f: Function, at: Value, offset: int = 0) -> Constants:
+    """Loads what store() left."""
+    return lambda name: f.load("i32", at, offset + 4 * CONSTANTS.index(name))
+
+
+def floor(f: Function, p: Params, constants: Constants) -> Value:
+    """The same as constants("floor"), in a way that lets a variant know it for a constant."""
+    if f.takes("left shifts"):
+        return constants("floor")
+    result = f.variable(_NO_FLOOR)
+    with f.when(p.low >= p.out_zero_point):
+        result.set(0)
+    return result
 
 
 def exact(f: Function, p: Params, total: Value, record: Value) -> Value:
-    """The result for a sum with its bias."""
-    value, right = f.variable(total), -f.load("i32", record, SHIFT)
-    with f.when(right < 0):
-        value <<= -right
-    value.set(_doubled_high_half(f, value, f.load("i32", record, MULTIPLIER)))
-    right = -f.load("i32", record, SHIFT)
-    with f.when(right > 0):
-        value.set(((value >> 31) + value >> right - 1) + 1 >> 1)  # ties away from zero
-    zero = p.out_zero_point
-    return f.larger(f.smaller(value, p.high - zero), p.low - zero) + zero
+    """The result for a sum with its bias. `record` may also be where the channel's constants are stored."""
+    value = rescale(f, total, f.load("i32", record, MULTIPLIER), f.load("i32", record, SHIFT))
+    return clamp(f, p, value, p.out_zero_point)
 
 
-def _doubled_high_half(f: Function, value: Value, multiplier: Value) -> Value:
-    """(value·multiplier + 2^30) >> 31, from 16-bit halves."""
-    bottom, top, lower, upper = value & 0xFFFF, value >> 16, multiplier & 0xFFFF, multiplier >> 16
-    middle = (bottom * lower).unsigned_shift(16) + top * lower
-    rest = (middle & 0xFFFF) + bottom * upper
-    return (top * upper + (middle >> 16) << 1) + (rest.unsigned_shift(14) + 1 >> 1)
+def quickly(f: Function, lifted: Value, constants: Constants, near_a_tie: Label) -> Value:
+    """A word whose low byte is the result, for a lifted sum within the span."""
+    scaled = lifted * constants("m") + constants("c")
+    f.jump(near_a_tie, (scaled << 8).unsigned_below(constants("margin")))
+    return scaled >> 24
 
 
-def result(
-    f: Function, lifted: Value, low: Value, constant: Callable[[str], Value], slowly: Callable[[], Value]
-) -> Value:
-    """A word whose low byte is the result. constant(name) gives a field of the Scaling."""
-    byte, slow, done = f.variable(low), Label(), Label()
-    f.jump(done, lifted < constant("floor"))
-    f.jump(slow, ~lifted.unsigned_below(constant("span")))
-    byte.set(constant("m") * lifted)
-    byte += constant("c")
-    f.jump(slow, (byte << 8).unsigned_below(constant("margin")))
-    byte.set(byte >> 24)
-    f.place(done)
-    with f.rarely(slow):
-        byte.set(slowly())
-        f.jump(done)
-    return byte
+def finish_channel(
+    f: Function,
+    p: Params,
+    constants: Constants,
+    record: Value,
+    sums: Walk,
+    out: Value,
+    stride: Value | int,
+    bias: Value | int = 0,
+) -> None:
+    """Finish one channel's sums into bytes `stride` apart from `out` on. They are lifted once `bias` is added."""
+    held = {name: f.variable(constants(name)) for name in ("span", "m", "c", "margin")}
+    least, target, (low,) = floor(f, p, constants), f.variable(out), thumb_pinned(f, 7)
+    low.set(p.low & 255)
+    outside, slow, write = Label(), Label(), Label()
+    with f.weighted(4), f.forever() as loop:
 
+        def write_and_go_on(byte: Value) -> None:
+            f.store("u8", byte, target)
+            target.set(target + stride)
+            sums.advance(loop.again)
 
-def finish_channel(f: Function, p: Params, record: Value, bias: Value, sums: Value, count: Value, out: Value) -> None:
-    """Finish `count` sums of one channel, into consecutive pixels from `out` on."""
-    s = scaling(f, p, record)
-    bias, low, stride = bias + s.lift, p.low, p.out_channels
-    source, end, target = f.variable(sums), sums + (count << 2), f.variable(out)
-    with f.weighted(4), f.do_while(lambda: source.differs(end)):
-        (lifted,) = f.take(source)
-        lifted += bias
-        byte = result(f, lifted, low, lambda name: getattr(s, name), lambda: exact(f, p, lifted - s.lift, record))
-        f.store("u8", byte, target)
-        target += stride
+        lifted = sums.load() + bias
+        f.jump(outside, ~lifted.unsigned_below(held["span"]))
+        byte = f.variable(quickly(f, lifted, held.__getitem__, slow))
+        f.place(write)
+        write_and_go_on(byte)
+        f.jump(loop.end)
+        f.place(outside)
+        with f.weighted(1 / 2):
+            f.jump(slow, lifted >= least)
+            write_and_go_on(low)
+        with f.rarely(slow):
+            byte.set(exact(f, p, sums.load() + bias - constants("lift"), record))
+            f.jump(write)

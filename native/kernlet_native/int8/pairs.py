@@ -10,8 +10,9 @@ EVEN_BYTES = 0x00FF00FF
 class Pairs(ABC):
     """A word's bytes 0 and 2 make its first pair, and bytes 1 and 3 its second."""
 
-    pixels = 4  # how many patches are interleaved, a pair of each in turn, and multiplied together
+    width = 4  # how many channels' weights are interleaved, a pair of each in turn, and multiplied together
     odd_steps = True  # whether multiply() takes an odd number of pairs
+    weights_slack = 0  # the bytes that multiply() reads past the weights
 
     def __init__(self, f: Function) -> None:
         self.f = f
@@ -19,6 +20,9 @@ class Pairs(ABC):
     @abstractmethod
     def of(self, first: Value, second: Value) -> Value:
         """The pair of two signed inputs."""
+
+    def of_two_weights(self, first: Value, second: Value) -> Value:
+        return self.of(first, second)
 
     @abstractmethod
     def of_inputs(self, word: Value) -> list[Value]:
@@ -28,28 +32,45 @@ class Pairs(ABC):
         return self.of_inputs(word)
 
     @abstractmethod
-    def multiply(self, sums: Value, end: Value, patches: Value, weights: Value, steps: Value) -> None:
-        """Fill `sums`, up to `end` or the next whole group, with each patch's product with `steps` pairs of weights."""
+    def multiply(self, sums: Value, end: Value, window: Value, apart: Value, biases: Value, steps: Value) -> None:
+        """Fill `sums` up to `end`, with a group's sums for each of some windows, which start `apart` bytes apart.
+
+        The weights follow their biases, and have `steps` pairs each. `sums` and `window` move on past what is done.
+        """
 
 
 class TiledPairs(Pairs):
     """For an instruction set with registers to spare."""
 
-    @abstractmethod
-    def accumulate(self, totals: list[Value], patches: Value, weights: Value, steps: int) -> None:
-        """Take a few pairs of weights, and as many of each patch."""
+    windows = 1  # how many it has the registers to multiply together
 
-    def multiply(self, sums: Value, end: Value, patches: Value, weights: Value, steps: Value) -> None:
-        f = self.f
-        sums, patches = f.variable(sums), f.variable(patches)
-        last, last_single = weights + (steps << 2), weights + ((steps & 3) << 2)
-        with f.do_while(lambda: sums < end):
-            totals, weight = [f.variable(0) for _ in range(self.pixels)], f.variable(weights)
-            with f.while_(lambda: weight.differs(last_single)):
-                self.accumulate(totals, patches, weight, 1)
-            with f.while_(lambda: weight.differs(last)):
-                self.accumulate(totals, patches, weight, 4)
-            f.put(sums, *totals)
+    @abstractmethod
+    def accumulate(self, totals: list[list[Value]], weights: Value, windows: list[Value], steps: int) -> None:
+        """Take a few pairs of each window, and as many of each channel's weights."""
+
+    def multiply(self, sums: Value, end: Value, window: Value, apart: Value, biases: Value, steps: Value) -> None:
+        f, row_bytes = self.f, 4 * self.width
+        last, onward = biases + (steps + 1) * row_bytes, apart - (steps << 2)
+
+        def together(count: int, unroll: int) -> None:
+            singles_end, limit = biases + ((steps & unroll - 1) + 1) * row_bytes, end - count * row_bytes
+            with f.while_(lambda: sums <= limit):
+                weights, windows = f.variable(biases), [window]
+                totals = [f.take(weights, self.width)]
+                for _ in range(1, count):
+                    windows.append(windows[-1] + apart)
+                    totals.append([f.variable(total) for total in totals[0]])
+                with f.weighted(1 / 4), f.while_(lambda: weights.differs(singles_end)):
+                    self.accumulate(totals, weights, windows, 1)
+                with f.while_(lambda: weights.differs(last)):
+                    self.accumulate(totals, weights, windows, unroll)
+                f.put(sums, *(total for each in totals for total in each))
+                window.set(windows[-1] + onward)
+
+        together(self.windows, 4 if self.windows == 1 else 2)
+        if self.windows > 1:
+            with f.weighted(1 / 4):
+                together(1, 2)
 
 
 def signed_sums(word: Value, low_sign: int, high_sign: int) -> list[Value]:

@@ -1,9 +1,12 @@
 """A kernel's arguments, by name."""
 
-from kernlet._operators.int8 import FIELDS
+from copy import copy
+
+from kernlet._operators import int8, int16, moves
 
 from kernlet_native.compiler.builder import Function, Value
 
+FIELDS = int8.FIELDS | int16.FIELDS | moves.FIELDS
 BIAS, MULTIPLIER, SHIFT, WEIGHTS = 0, 4, 8, 12  # offsets in a record
 
 
@@ -26,6 +29,12 @@ class Step:
         self.p = Params(f, operator, arguments[0])
         self.out, self.input, self.records, self.work, self.work_bytes = arguments[1:6]
         self.first_row, self.end_row, self.first_channel, self.end_channel = arguments[6:]
+
+    def but(self, **arguments: Value) -> "Step":
+        """The same call with some other arguments."""
+        other = copy(self)
+        vars(other).update(arguments)
+        return other
 
 
 def thumb_pinned(f: Function, *registers: int) -> list[Value]:

@@ -12,10 +12,11 @@ from kernlet._operators.int8 import FIELDS
 
 from kernlet_native.compiler.builder import Function, Value
 from kernlet_native.compiler.viper import Generator
-from kernlet_native.int8.finish import exact, result, scaling
+from kernlet_native.compiler.walk import Walk
+from kernlet_native.int8.finish import finish_channel, scaling
 from kernlet_native.int8.pairs import Pairs
 from kernlet_native.int8.step import MULTIPLIER, Params, Step, whole_words
-from kernlet_native.kernels.conv_i8 import _PAIRS
+from kernlet_native.kernels.conv_i8 import PAIRS
 
 _SLACK = 32  # multiplying may pass the last column by a pair
 _MODEST_COLUMNS = 2560  # bytes of them; packing each row again for more columns then costs little
@@ -23,7 +24,7 @@ _RECORD = 4 * FIELDS["matmul_i8"].split().index("multiplier") - MULTIPLIER  # wh
 
 
 def replacements(isa: str) -> dict[str, Generator]:
-    return {"work_size": _work_size, "run": partial(_run, _PAIRS[isa])}
+    return {"work_size": _work_size, "run": partial(_run, PAIRS[isa])}
 
 
 def _sizes(p: Params) -> tuple[Value, Value]:
@@ -64,42 +65,37 @@ class _Product:
         self.block = f.divide(step.work_bytes - fixed, each) >> 2 << 2
         self.row_pairs = step.work + self.depth
         self.sums = self.row_pairs + (self.depth << 1)
-        self.corrections = self.sums + (self.block << 2)
-        self.columns = self.corrections + (self.block << 2)
+        self.columns = self.sums + (self.block << 2)
+        self.group_bytes = (2 * self.depth + 4) * pairs.width
         self.scaling = scaling(f, p, record)
 
     def pack_columns(self, first: Value, count: Value) -> None:
-        f, p, pixels = self.step.f, self.step.p, self.pairs.pixels
-        start, correction = f.variable(self.columns), f.variable(self.corrections)
+        """As a convolution's weights are, with the corrections for biases."""
+        f, p, width = self.step.f, self.step.p, self.pairs.width
+        start = f.variable(self.columns)
         with f.count(0, count) as column:
-            f.put(correction, self._gather(first + column * p.b_column, p.b_step) * p.a_zero_point)
-            target = f.variable(start)
+            f.store("i32", -self._gather(first + column * p.b_column, p.b_step) * p.a_zero_point, start)
+            target = start + 4 * width
             with self._words() as word:
-                for which, pair in enumerate(self.pairs.of_inputs(word)):
-                    f.store("i32", pair, target, which * 4 * pixels)
-                target += 8 * pixels
+                for which, pair in enumerate(self.pairs.of_weights(word)):
+                    f.store("i32", pair, target, which * 4 * width)
+                target += 8 * width
             start += 4
-            with f.when((column + 1 & pixels - 1).equals(0)):
-                start.set(target - 4 * (pixels - 1))
+            with f.when((column + 1 & width - 1).equals(0)):
+                start.set(target - 4 * (width - 1))
 
     def multiply_row(self, left: Value, count: Value, out: Value) -> None:
-        f, p, s = self.step.f, self.step.p, self.scaling
-        bias = (p.depth * p.a_zero_point - self._gather(left, 1)) * p.b_zero_point + s.lift
+        f, p = self.step.f, self.step.p
+        bias = (p.depth * p.a_zero_point - self._gather(left, 1)) * p.b_zero_point + self.scaling("lift")
         target = f.variable(self.row_pairs)
         with self._words() as word:
-            for pair in self.pairs.of_weights(word):
-                f.put(target, pair)
-        end = self.sums + (count << 2)
-        self.pairs.multiply(self.sums, end, self.columns, self.row_pairs, self.depth >> 1)
-        source, correction, target, low = f.variable(self.sums), f.variable(self.corrections), f.variable(out), p.low
-        with f.weighted(4), f.do_while(lambda: source.differs(end)):
-            lifted = f.take(source)[0] + bias - f.take(correction)[0]
-            slowly = partial(self._exact, lifted)
-            f.store("u8", result(f, lifted, low, partial(getattr, s), slowly), target)
-            target += 1
-
-    def _exact(self, lifted: Value) -> Value:
-        return exact(self.step.f, self.step.p, lifted - self.scaling.lift, self.record)
+            f.put(target, *self.pairs.of_inputs(word))
+        sums, end, group = f.variable(self.sums), self.sums + (count << 2), f.variable(self.columns)
+        with f.do_while(lambda: sums < end):
+            row = f.variable(self.row_pairs)
+            self.pairs.multiply(sums, sums + 4 * self.pairs.width, row, f.variable(0), group, self.depth >> 1)
+            group += self.group_bytes
+        finish_channel(f, p, self.scaling, self.record, Walk(f, self.sums, count << 2, 4), out, 1, bias)
 
     def _gather(self, first: Value, stride: Value | int) -> Value:
         """Copy a row or a column to the start of `work`, padded with zeros. Returns its sum."""

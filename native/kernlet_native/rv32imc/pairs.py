@@ -8,6 +8,8 @@ from kernlet_native.int8.pairs import TiledPairs, halves_swapped, signed_sums
 
 
 class RiscVPairs(TiledPairs):
+    windows = 3
+
     def of(self, first: Value, second: Value) -> Value:
         return first + (second << 16)
 
@@ -17,10 +19,16 @@ class RiscVPairs(TiledPairs):
     def of_weights(self, word: Value) -> list[Value]:
         return signed_sums(halves_swapped(word), -1, -1)
 
-    def accumulate(self, totals: list[Value], patches: Value, weights: Value, steps: int) -> None:
+    def of_two_weights(self, first: Value, second: Value) -> Value:
+        return -(second + (first << 16))
+
+    def accumulate(self, totals: list[list[Value]], weights: Value, windows: list[Value], steps: int) -> None:
         for step in range(steps):
-            weight = self.f.load("i32", weights, 4 * step)
-            for pixel, total in enumerate(totals, step * self.pixels):
-                total -= self.f.load("i32", patches, 4 * pixel) * weight + 0x8000 >> 16
-        weights += 4 * steps
-        patches += 4 * steps * self.pixels
+            pairs = [self.f.load("i32", window, 4 * step) for window in windows]
+            for lane in range(self.width):
+                weight = self.f.load("i32", weights, 4 * (step * self.width + lane))
+                for sums, pair in zip(totals, pairs, strict=True):
+                    sums[lane] -= weight * pair + 0x8000 >> 16
+        for window in windows:
+            window += 4 * steps
+        weights += 4 * steps * self.width

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from kernlet_native.compiler.ir import MIRROR, NEGATION, Label, Op
+from kernlet_native.compiler.assembler import Form
+from kernlet_native.compiler.ir import COMMUTATIVE, MIRROR, NEGATION, Label, Op
 from kernlet_native.compiler.target import Immediate, Target, word_by_word
 from kernlet_native.rv32imc.assembler import RA, SP, ZERO, RiscV
 
@@ -16,8 +17,12 @@ class Rv32(Target):
     name, mpy_arch = "rv32imc", 11
     assembler = RiscV
     call_clobbers = (*range(10, 18), 5, 6, 7, *range(28, 32), RA)
-    registers = general = (*call_clobbers, *_KEPT)
+    registers = general = (*range(10, 16), 8, 9, *call_clobbers[6:], *_KEPT[2:])  # first those with short forms
     arguments = call_arguments = (10, 11, 12, 13)
+
+    def overwrites_operand(self, op: Op) -> bool:
+        """It costs only room here, since short forms must."""
+        return op.name in ("add", "sub", "and", "or", "xor", "shl", "shr", "sar")
 
     def expand(self, op: Op) -> Iterator[Op]:
         if op.name in ("take", "put"):
@@ -69,25 +74,33 @@ class Rv32(Target):
         a.constant(d, value) if isinstance(value, Immediate) else a.c_mv(d, value)
 
     def write_arithmetic(self, a: RiscV, name: str, d: int, x: int, y: int) -> None:
+        if name in COMMUTATIVE and d == y and not isinstance(y, Immediate):
+            x, y = y, x
         name = _ARITHMETIC.get(name, name) + "i" * isinstance(y, Immediate)
-        if not (name in ("add", "addi") and d == x and a.attempt("c_" + name, d, y)):
+        short = dict.fromkeys(("add", "addi", "slli"), (d, y)) | dict.fromkeys(("srli", "srai", "andi"), (d - 8, y))
+        short |= dict.fromkeys(("sub", "xor", "or", "and"), (d - 8, y - 8))
+        if not (name in short and d == x and y and a.attempt("c_" + name, *short[name])):
             a.write(name, d, x, y)
 
     def write_load(self, a: RiscV, kind: str, d: int, base: int, offset: int) -> None:
-        a.write(_LOADS[kind], d, offset, base)
+        if not (kind == "i32" and a.attempt("c_lw", d - 8, offset, base - 8)):
+            a.write(_LOADS[kind], d, offset, base)
 
     def write_store(self, a: RiscV, kind: str, value: int, base: int, offset: int) -> None:
-        a.write(_STORES[kind[1:]], value, offset, base)
+        if not (kind == "i32" and a.attempt("c_sw", value - 8, offset, base - 8)):
+            a.write(_STORES[kind[1:]], value, offset, base)
 
     def write_jump(self, a: RiscV, label: Label) -> None:
-        a.reach(label, lambda a, far: a.jal(ZERO, far))
+        a.reach(label, lambda a, far: a.c_j(far), lambda a, far: a.jal(ZERO, far))
 
     def write_branch(self, a: RiscV, detail: tuple[Label, str], x: int, y: int) -> None:
         label, comparison = detail  # the only constant is 0, which is also the number of the zero register
         if comparison[:2] in ("gt", "le"):
             comparison, x, y = MIRROR[comparison], y, x
+        short: list[Form] = [lambda a, far: a.write(f"c_b{comparison}z", x - 8, far)]
         a.reach(
             label,
+            *short * (comparison in ("eq", "ne") and y == ZERO),
             lambda a, far: a.write("b" + comparison, x, y, far),
             lambda a, far: a.write_all(("b" + NEGATION[comparison], x, y, 8), ("jal", ZERO, far - 4)),
         )

@@ -7,8 +7,9 @@ from kernlet_native.xtensawin.assembler import Xtensa
 
 
 class Mac16Pairs(Pairs):
-    pixels = 1  # there is one accumulator
+    width = 1  # there is one accumulator
     odd_steps = False
+    weights_slack = 4
 
     def of(self, first: Value, second: Value) -> Value:
         return int16_halves(first, second)
@@ -18,27 +19,31 @@ class Mac16Pairs(Pairs):
         unsigned = word ^ 0x80808080
         return [(lanes & EVEN_BYTES) + 0x7F807F80 ^ 0x80008000 for lanes in (unsigned, unsigned.unsigned_shift(8))]
 
-    def multiply(self, sums: Value, end: Value, patches: Value, weights: Value, steps: Value) -> None:
+    def multiply(self, sums: Value, end: Value, window: Value, apart: Value, biases: Value, steps: Value) -> None:
         f = self.f
-        moving = [f.variable(sums), patches - 4]  # a load that moves its pointer does so first
-        f.machine(_multiply, [f.variable(), *moving], [*moving, end, weights - 4, steps >> 1, f.variable(0)])
+        moving = [f.variable(sums), window - 4]  # a load that moves its pointer does so first
+        fixed = [end, biases, f.load("i32", biases), steps >> 1, apart - (steps + 1 << 2)]
+        f.machine(_multiply, [f.variable(), *moving], [*moving, *fixed])
+        sums.set(end)
+        window.set(moving[1] + 4)
 
 
-def _multiply(a: Xtensa, weight: int, sums: int, patches: int, *ins: int) -> None:
-    """m0 and m1 take turns to hold a patch's pairs, and m2 and m3 the weights'. It reads one word past each."""
-    end, weights, turns, zero = ins[2:]
+def _multiply(a: Xtensa, weight: int, sums: int, window: int, *ins: int) -> None:
+    """m0 and m1 take turns to hold a window's pairs, and m2 and m3 the weights'. It reads one word past each."""
+    end, biases, bias, turns, onward = ins[2:]
     pixel, summed = Label(), Label()
-    a.ldinc(0, patches)
     a.place(pixel)
-    a.wsr_acclo(zero)
-    a.mov_n(weight, weights)
+    a.wsr_acclo(bias)
+    a.mov_n(weight, biases)
+    a.ldinc(0, window)
     a.ldinc(2, weight)
     a.begin_loop(turns, summed)
     for now, following in (0, 1), (1, 0):
-        a.mula_ll(following, patches, now, now)
+        a.mula_ll(following, window, now, now)
         a.mula_hh(2 + following, weight, now, now)
     a.place(summed)
     a.rsr_acclo(weight)
     a.s32i_n(weight, sums, 0)
     a.addi(sums, sums, 4)
+    a.add_n(window, window, onward)
     a.reach(pixel, lambda a, far: a.bltu(sums, end, far - 4))

@@ -1,4 +1,4 @@
-"""The product of two strided float32 matrices, for kernlet.f32 and training. No model's step uses it."""
+"""The product of two strided float32 matrices, for kernlet.f32, training and matmul_f32."""
 
 import micropython
 

@@ -117,8 +117,10 @@ def run(
     x_word = ptr32(work)
     y_word = ptr32(int(x_word) + 4)
     known = ptr32(int(x_word) + _KNOWN_AT)
-    for distance in range(256):
-        known[distance] = 0
+    cleared = (end_row - first_row) * count > 128  # else clearing each row's own distances is quicker
+    if cleared:
+        for distance in range(256):
+            known[distance] = 0
     for row in range(first_row, end_row):
         first = row * count
         end = first + count
@@ -126,6 +128,9 @@ def run(
         for i in range(first, end):
             if a[i] ^ 128 > largest:
                 largest = a[i] ^ 128
+        if not cleared:
+            for i in range(first, end):
+                known[largest - (a[i] ^ 128)] = 0
         total = 0  # 19 bits of fraction
         for i in range(first, end):
             distance = largest - (a[i] ^ 128)
