@@ -98,7 +98,7 @@ SAMPLES = {
     **{op: lambda b, op=op: b.add(op, b.x(3, 4, 2, 5), axes=(0, 2)) for op in ("mean", "sum", "reduce_max")},
     **{op: _binary(op) for op in "add subtract multiply divide minimum maximum".split()},
     "select": lambda b: b.add("select", b.weights(3, 4), b.x(2, 3, 4), b.x(4)),
-    **{op: _function(op) for op in "elu logistic tanh hard_sigmoid hard_swish gelu abs negate exp".split()},
+    **{op: _function(op) for op in "elu logistic tanh hard_sigmoid hard_swish gelu erf abs negate exp".split()},
     **{op: _function(op, low=0.5) for op in ("log", "sqrt", "rsqrt")},
     "positive": _function("positive"),
     "power": _function("power", low=0.5, exponent=0.3),

@@ -20,14 +20,12 @@ def case(folder, facts):
 def cases(corpus):
     folder = corpus / "hard/asked"
     return [
-        case(folder / name, facts)
-        for name, facts in json.loads((folder / "index.json").read_text())["models"].items()
-        if facts["file"] != "model.onnx"
+        case(folder / name, facts) for name, facts in json.loads((folder / "index.json").read_text())["models"].items()
     ]
 
 
 def test_on_the_oracle(corpus):
-    assert len(cases(corpus)) == 20
+    assert len(cases(corpus)) == 30
     for each in cases(corpus):
         each.check_on_oracle()
 

@@ -9,6 +9,7 @@ from kernlet_sim.klm import validation
 from kernlet_sim.oracle import Oracle
 from kernlet_tools.convert import convert
 from kernlet_tools.errors import KernletError
+from onnxruntime.quantization import quantize_dynamic
 
 from tests.support.onnx_graphs import Net, random_network, recurrent_network, run, to_qdq
 
@@ -117,12 +118,14 @@ def lstm(n, x, *more, **attributes):
 @pytest.mark.parametrize(
     "build, message",
     [
-        (lambda n, x: n.ArgMax(x), "operator ArgMax .*classify"),
         (lambda n, x: [n.Sin(n.Cos(x)), n.Sin(x)], r"operator Cos .*\n.*operator Sin "),
-        (lambda n, x: n.DynamicQuantizeLinear(x, outputs=3), "DynamicQuantizeLinear.*QDQ"),
+        (lambda n, x: n.QLinearMatMul(x), "QLinearMatMul.*QDQ"),
+        (lambda n, x: n.Resize(x, "", [1.0, 1.0, 2.0, 2.0], mode="cubic"), "mode='cubic'"),
+        (lambda n, x: n.Resize(x, "", [1.0, 2.0, 2.0, 2.0], mode="linear"), "three axes"),
+        (lambda n, x: n.Cast(x, to=10), "cast from float32 to float16"),
+        (lambda n, x: n.Einsum(x, equation="abcc->ab"), "the equation 'abcc->ab'"),
         (lambda n, x: n.Relu(x, domain="com.example"), "Relu of com.example"),
         (lambda n, x: n.Relu(x, slope=2.0), "slope"),
-        (lambda n, x: n.Greater(x, 1.0), "Greater.*only constants"),
         (lambda n, x: n.MaxPool(x, kernel_shape=[2, 2], dilations=[2, 1]), r"dilations=\[2, 1\]"),
         (lambda n, x: n.MaxPool(x, kernel_shape=[2, 2], outputs=2), "not give the output 'MaxPool0_1' of the MaxPool"),
         (lambda n, x: n.Conv(n.Unsqueeze(x, [2]), n.weights(1, 2, 1, 1, 1)), "over 3 axes"),
@@ -131,10 +134,6 @@ def lstm(n, x, *more, **attributes):
         (lambda n, x: n.Conv(x, n.weights(1, 3, 1, 1)), "do not suit 2 channels"),
         (lambda n, x: n.BatchNormalization(x, *np.ones((4, 2)), training_mode=1, outputs=3)[0], r"model\.eval"),
         (lambda n, x: n.Dropout(x, 0.5, True), r"model\.eval"),
-        (lambda n, x: n.Resize(x, "", [1.0, 1.0, 2.0, 2.0], mode="linear"), "mode='linear'"),
-        (lambda n, x: n.Resize(x, "", [1.0, 1.0, 1.5, 2.0]), "whole factor"),
-        (lambda n, x: n.Resize(x, "", [2.0] * 4, axes=[0, 1, 3, 2]), "'axes'"),
-        (lambda n, x: n.Cast(x, to=6), "cast from float32 to int32"),
         (lambda n, x: n.QuantizeLinear(x, [0.1, 0.2], np.int8([0, 0])), "each channel of an activation"),
         (lambda n, x: n.QuantizeLinear(x, 0.1, np.int16(0)), "int16 activations"),
         (lambda n, x: n.QuantizeLinear(x, 0.0), "scale is not a positive"),
@@ -278,3 +277,71 @@ def test_a_transposed_convolution_multiplies_no_zeros(tmp_path):
         net.ConvTranspose(net.input(1, 8, 6, 6), net.weights(8, 4, 2, 2), strides=[2, 2]), tmp_path / "m.onnx"
     )
     assert convert(path).program.macs == 6 * 6 * 8 * 4 * 2 * 2
+
+
+def test_ids_are_int32_and_never_read_outside_their_table(tmp_path):
+    net = Net()
+    table = net.weights(500, 4)
+    program = convert(net.save(net.Gather(table, net.input(1, 5, dtype=7)), tmp_path / "m.onnx")).program
+    assert program.tensors[program.inputs[0]].dtype == "int32" and program.arena < 200
+    np.testing.assert_array_equal(Oracle(program).predict([[7, -2, 500, 1 << 30, -999]])[0], table[[7, -2, -1, -1, 0]])
+
+
+@pytest.mark.parametrize("dtype, values", [("uint8", [0, 9, 255]), ("bool", [1, 0, 1]), ("float64", [0.5, -1, 3])])
+def test_inputs_that_are_cast_to_floats(dtype, values, tmp_path):
+    net = Net()
+    x = net.input(1, 3, dtype=onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+    program = convert(net.save(net.Neg(net.Cast(x, to=1)), tmp_path / "m.onnx")).program
+    assert Oracle(program).predict([values]).tolist() == [[-value for value in values]]
+
+
+@pytest.mark.parametrize("flat", [False, True])
+def test_sparse_weights(flat, tmp_path):
+    net = Net()
+    model = net.model(net.MatMul(net.input(1, 2), "w"))
+    parts = (np.float32([5, 7]), "w"), (np.array([1, 3] if flat else [[0, 1], [1, 0]]), "places")
+    sparse = onnx.helper.make_sparse_tensor(*(onnx.numpy_helper.from_array(*part) for part in parts), [2, 3])
+    model.graph.sparse_initializer.append(sparse)
+    onnx.save(model, tmp_path / "m.onnx")
+    assert Oracle(convert(tmp_path / "m.onnx").program).predict([[1, 10]]).tolist() == [[70, 5, 0]]
+
+
+def test_a_product_of_activations_is_one_step(tmp_path):
+    net = Net()
+    y = net.MatMul(net.input(1, 32, 32), net.Transpose(net.input(1, 32, 32), perm=[0, 2, 1]))
+    program = convert(net.save(y, tmp_path / "m.onnx")).program
+    assert ([step.op for step in program.steps], program.macs, program.arena) == (["matmul_f32"], 32**3, 3 * 4096)
+
+
+def embedded_attention(net):
+    x = net.Add(net.Gather(net.weights(50, 16), net.input(1, 6, dtype=7)), net.weights(6, 16))
+    scores = net.MatMul(net.MatMul(x, net.weights(16, 16)), net.Transpose(x, perm=[0, 2, 1]))
+    return net.MatMul(net.Softmax(scores), x), [net.random.integers(50, size=(20, 1, 6))]
+
+
+def upsampler(net):
+    x = net.ConvTranspose(net.input(1, 16, 4, 4), net.weights(16, 8, 2, 2), strides=[2, 2])
+    x = net.Resize(net.DepthToSpace(x, blocksize=2), "", [1.0, 1.0, 2.0, 2.0], mode="linear")
+    return net.Conv(x, net.weights(16, 2, 3, 3)), net.samples(20)
+
+
+@pytest.mark.parametrize("build", [embedded_attention, upsampler])
+def test_qdq_products_embeddings_and_resizes_compute_in_integers(build, tmp_path):
+    output, samples = build(net := Net())
+    path = to_qdq(net.save(output, tmp_path / "m.onnx"), samples)
+    program, (expected,) = convert(path).program, run(path, samples)
+    assert [step.op for step in program.steps if "f32" in step.op] == []
+    assert np.abs(Oracle(program).predict(*samples) - expected[:, 0]).max() <= 3.01 * np.ptp(expected) / 255
+
+
+@pytest.mark.parametrize("per_channel", [False, True])
+def test_dynamically_quantised_weights_stay_int8(per_channel, tmp_path):
+    net = Net()
+    x = net.Flatten(net.Gather(net.weights(100, 16), net.input(1, 4, dtype=7)))
+    x = net.Flatten(net.Conv(net.Reshape(x, [1, 16, 2, 2]), net.weights(32, 16, 2, 2), net.weights(32)))
+    path = net.save(net.Add(net.MatMul(net.Relu(x), net.weights(32, 40)), net.weights(40)), tmp_path / "m.onnx")
+    quantize_dynamic(path, path := tmp_path / "dynamic.onnx", per_channel=per_channel)
+    program, ids = convert(path).program, [net.random.integers(100, size=(9, 1, 4))]
+    assert program.steps[0].record == 16 and [step.packing for step in program.steps[1:] if step.data] == ["int8"] * 2
+    (expected,) = run(path, ids)
+    np.testing.assert_allclose(Oracle(program).predict(*ids), expected[:, 0], 0, 0.03 * np.abs(expected).max())

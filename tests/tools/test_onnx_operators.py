@@ -15,6 +15,7 @@ from tests.support.onnx_graphs import Net, random_network, run, to_qdq
 
 SHAPE = (2, 4, 5, 6)
 UNARY = "Relu Sigmoid Tanh HardSwish Abs Neg Exp Elu Selu Celu LeakyRelu HardSigmoid Gelu Softsign Softplus Mish"
+UNARY += " Erf Sign Floor Ceil Trilu"
 UNARY += " Identity Dropout GlobalAveragePool GlobalMaxPool Flatten Transpose Softmax LogSoftmax ReduceMean"
 
 
@@ -30,7 +31,120 @@ def batch_size(n, x):
     return n.Unsqueeze(n.Gather(n.Shape(x), 0), [0])
 
 
+def whole(n, x):
+    return n.Cast(n.Mul(x, 9.0), to=7)
+
+
+def convnext_v2_block(n, x):
+    y = n.Transpose(n.Conv(x, n.weights(4, 1, 7, 7), n.weights(4), group=4, pads=[3] * 4), perm=[0, 2, 3, 1])
+    y = n.Gelu(
+        n.Add(n.MatMul(n.LayerNormalization(y, *n.weights(2, 4), epsilon=1e-6), n.weights(4, 16)), n.weights(16))
+    )
+    sizes = n.ReduceL2(y, [1, 2])  # Global response normalisation
+    shares = n.Div(sizes, n.Add(n.ReduceMean(sizes, [-1]), 1e-6))
+    y = n.Add(n.Add(n.Mul(n.weights(1, 1, 1, 16), n.Mul(y, shares)), n.weights(1, 1, 1, 16)), y)
+    return n.Add(x, n.Transpose(n.Add(n.MatMul(y, n.weights(16, 4)), n.weights(4)), perm=[0, 3, 1, 2]))
+
+
+def mobilenet_v4_block(n, x):
+    """The universal inverted bottleneck, with both of its depthwise layers and a layer scale."""
+
+    def layer(y, outputs, depth, size):
+        y = n.Conv(y, n.weights(outputs, depth, size, size), group=outputs if depth == 1 else 1, pads=[size // 2] * 4)
+        return n.BatchNormalization(y, *n.weights(3, outputs), 1 + n.weights(outputs) ** 2)
+
+    y = n.Relu(layer(n.Relu(layer(layer(x, 4, 1, 3), 16, 4, 1)), 16, 1, 5))
+    return n.Add(x, n.Mul(layer(y, 4, 16, 1), n.weights(4, 1, 1)))
+
+
 CASES = {
+    "ConvNeXt V2 block": convnext_v2_block,
+    "MobileNetV4 block": mobilenet_v4_block,
+    **{
+        op: lambda n, x, op=op: [
+            getattr(n, op)(*pair) for pair in ((x, 0.0), (n.Floor(x), n.Floor(n.ReduceMean(x, [1]))), (2, whole(n, x)))
+        ]
+        for op in ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+    },
+    "logic": lambda n, x: [
+        getattr(n, op)(n.Not(n.Less(x, 0.0)), other)
+        for op in ("And", "Or", "Xor")
+        for other in (n.Cast(n.Floor(x), to=9), n.weights(6) > 0)
+    ],
+    "integers": lambda n, x: [
+        *(getattr(n, op)(whole(n, x), [3, -4, 5, 1, -2, 7]) for op in "Add Sub Mul Div Mod Min Max".split()),
+        *(getattr(n, op)(whole(n, x)) for op in "Neg Abs Sign ReduceSum ReduceMax".split()),
+        n.Mod(whole(n, x), -4, fmod=1),
+        n.Div(50, n.Add(n.Abs(whole(n, x)), 1)),
+        n.Pow(whole(n, x), 3),
+        n.Clip(whole(n, x), -2, 5),
+        n.Concat(whole(n, x), np.ones(SHAPE, int), axis=1),
+        n.Cast(whole(n, x), to=1),
+    ],
+    "Floor of large numbers": lambda n, x: n.Floor(n.Mul(x, 1e12)),
+    "Pow of two tensors": lambda n, x: [
+        n.Pow(positive(n, x), n.Tanh(x)),
+        n.Pow(2.0, x),
+        n.Pow(positive(n, x), n.weights(6)),
+    ],
+    "IsNaN": lambda n, x: n.Where(n.IsNaN(root := n.Sqrt(x)), 7.0, root),
+    "Where of computed tensors": lambda n, x: [
+        n.Where(n.Greater(x, 0.2), n.Tanh(x), n.ReduceMax(x, [1])),
+        n.Where(n.Less(x, 0.0), 3, whole(n, x)),
+        n.Where(n.weights(6) > 0, whole(n, x), -1),
+        n.Where(n.weights(5, 1) > 0, x, n.Exp(x)),
+    ],
+    "Trilu with offsets": lambda n, x: [
+        n.Trilu(x, 1, upper=0),
+        n.Trilu(whole(n, x), -2),
+        n.Add(x, n.Trilu(n.weights(5, 6), 1)),
+    ],
+    **{
+        op: lambda n, x, op=op: [
+            getattr(n, op)(n.Floor(x), axis=axis, keepdims=flag, select_last_index=flag)
+            for axis, flag in itertools.product((0, 1, -1), (0, 1))
+        ]
+        for op in ("ArgMax", "ArgMin")
+    },
+    "TopK": lambda n, x: [*n.TopK(n.Floor(x), [3], outputs=2), *n.TopK(x, [2], axis=1, largest=0, outputs=2)],
+    "computed indices": lambda n, x: [
+        n.Gather(x, n.ArgMax(n.Flatten(n.ReduceMax(x, [2, 3])), axis=1), axis=2),
+        n.Gather(n.weights(9, 3), n.Sub(n.ArgMax(x, axis=3), 3)),
+        n.Gather(np.arange(5, 11), n.ArgMax(x, axis=3)),
+        n.GatherElements(x, n.ArgMin(x, axis=1), axis=1),
+        n.GatherElements(x, n.random.integers(-5, 5, (2, 3, 7, 2)), axis=2),
+        n.GatherND(x, n.Reshape(n.ArgMax(n.ReduceMax(x, [2]), axis=1), [2, 3, 2]), batch_dims=1),
+    ],
+    **{
+        f"Resize {mode} {coordinates}": lambda n, x, mode=mode, coordinates=coordinates: [
+            n.Resize(y, *sizes, mode=mode, coordinate_transformation_mode=coordinates, **more)
+            for y, sizes, more in (
+                (x, ("", [1.0, 1.0, 2.0, 1.7]), {"nearest_mode": "floor"}),
+                (x, ("", "", [2, 4, 3, 1]), {}),
+                (x, ("", "", [7, 9]), {"axes": [1, 2], "nearest_mode": "round_prefer_ceil"}),
+                (n.Reshape(x, [2, 4, 30]), ("", [1.0, 1.0, 2.5]), {"nearest_mode": "ceil"}),
+            )
+        ]
+        for mode in ("nearest", "linear")
+        for coordinates in ("half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric")
+    },
+    "Einsum": lambda n, x: [
+        n.Einsum(x, n.Tanh(x), equation="aecd,abcd->acbe"),
+        n.Einsum(x, n.weights(5, 6, 3), equation="abcd,cde->abe"),
+        n.Einsum(n.weights(2, 7), x, equation="az,abcd->db"),
+    ],
+    "spectra": lambda n, x: [
+        n.STFT(n.Reshape(x, [2, 120, 1]), 10, np.hanning(96)),
+        n.STFT(n.Reshape(x, [2, 120, 1]), 7, "", 16, onesided=0),
+        n.DFT(n.Unsqueeze(x, [4]), onesided=1),
+        n.DFT(n.Unsqueeze(x, [4]), 7, 2),
+    ],
+    "windows that mostly meet padding": lambda n, x: [
+        n.Conv(x, n.weights(4, 1, 3, 3), group=4, dilations=[12000, 100], pads=[12000, 100] * 2),
+        n.Conv(x, n.weights(3, 4, 3, 41), dilations=[50, 1], pads=[48, 30, 51, 9], strides=[1, 2]),
+        n.MaxPool(x, kernel_shape=[2001, 41], pads=[1000, 3, 1000, 38], strides=[2, 1]),
+        *(n.AveragePool(x, kernel_shape=[31, 31], pads=[15] * 4, count_include_pad=count) for count in (0, 1)),
+    ],
     **{op: lambda n, x, op=op: getattr(n, op)(x) for op in UNARY.split()},
     **{op: lambda n, x, op=op: getattr(n, op)(positive(n, x)) for op in ("Log", "Sqrt", "Reciprocal")},
     **{
@@ -42,10 +156,23 @@ CASES = {
     },
     **{
         f"{op} {axes}": lambda n, x, op=op, axes=axes: [getattr(n, op)(x, axes, keepdims=keep) for keep in (0, 1)]
-        for op in ("ReduceMean", "ReduceSum", "ReduceMax", "ReduceMin", "ReduceL2")
+        for op in (
+            "ReduceMean",
+            "ReduceSum",
+            "ReduceMax",
+            "ReduceMin",
+            "ReduceL2",
+            "ReduceL1",
+            "ReduceSumSquare",
+            "ReduceLogSumExp",
+            "ReduceProd",
+        )
         for axes in ([1], [-1], [2, 3], [0, 2])
     },
-    **{f"Pow {power}": lambda n, x, power=power: n.Pow(positive(n, x), power) for power in (2.0, 3.0, 0.5, -0.5, -2.0)},
+    **{
+        f"Pow {power}": lambda n, x, power=power: n.Pow(positive(n, x), power)
+        for power in (2.0, 3.0, 0.5, -0.5, -2.0, 0.3, 11.0)
+    },
     **{
         f"Pad {mode}": lambda n, x, mode=mode: n.Pad(x, [0, 0, 2, 0, 0, 1, 1, 3], mode=mode)
         for mode in ("constant", "reflect", "edge", "wrap")
@@ -160,6 +287,8 @@ CASES = {
 }
 OLD_CASES = {
     "Softmax": lambda n, x: [n.Softmax(x), n.LogSoftmax(x, axis=2)],
+    "Upsample": lambda n, x: [n.Upsample(x, [1.0, 1.0, 2.0, 1.5], mode=mode) for mode in ("nearest", "linear")],
+    "TopK": lambda n, x: n.TopK(x, k=2, outputs=2),
     "Clip": lambda n, x: n.Clip(x, min=0.0, max=0.6),
     "Pad": lambda n, x: n.Pad(x, pads=[0, 0, 1, 0, 0, 1, 0, 2], value=2.0),
     "Slice": lambda n, x: n.Slice(x, starts=[1], ends=[-1], axes=[2]),
@@ -173,7 +302,7 @@ def check(net, outputs, folder):
     program = convert(path).program
     for got, expected in zip(Oracle(program).invoke(*samples), run(path, samples), strict=True):
         assert got.shape == expected.shape
-        assert np.abs(got - expected).max() <= 1e-4 * max(1, np.abs(expected).max())
+        assert np.abs(got - expected.astype(float)).max() <= 1e-4 * max(1, np.abs(expected).max())
     return program
 
 

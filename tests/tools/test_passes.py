@@ -85,6 +85,24 @@ def test_padding_wider_than_the_window_leaves_the_bias():
     assert Oracle(lowered(graph)).predict([[3]]).ravel().tolist() == [1, 1, 7, 1]
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_a_window_keeps_only_the_taps_that_can_meet_the_image(seed):
+    random, graph = np.random.default_rng(seed), Graph()
+    x, taps, gap = graph.input((1, 4, 3, 2), FLOAT), int(random.integers(3, 30)), int(random.choice([1, 1, 2, 9, 40]))
+    reach = (taps - 1) * (gap if seed % 3 else 1)
+    before = int(random.integers(reach + 1))
+    sliding = {"padding": ((before, min(reach, max(0, reach - before + int(random.integers(-3, 4))))), (0, 0))}
+    sliding["stride"] = (int(random.integers(1, 4)), 1)
+    if seed % 3:
+        y = graph.add("conv", x, floats(2, taps, 1, 2), floats(2), dilation=(gap, 1), **sliding)
+    else:
+        y = graph.add(("max_pool", "average_pool")[seed % 2], x, window=(taps, 1), **sliding)
+    simplified_steps(graph, y)
+    (node,) = [node for node in graph.nodes if "stride" in node.attributes]
+    left = (node.inputs[1].shape[1] - 1) * node["dilation"][0] if seed % 3 else node["window"][0]
+    assert left < 24
+
+
 def test_moves_that_cancel_and_unused_nodes_go():
     graph = Graph()
     x = graph.add("tanh", graph.input((1, 2, 3, 4), FLOAT))

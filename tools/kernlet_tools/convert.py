@@ -88,7 +88,7 @@ def _load(path: Path, input_shapes: Sequence[str], until: str | None) -> tuple[G
     """The graph, and a program with what else the source holds, such as labels."""
     if not path.is_file():
         raise KernletError(
-            f"{path} is {'a folder' if path.is_dir() else 'missing'}: give a .tflite, .onnx or .klm file"
+            f"{path} is {'a folder' if path.is_dir() else 'missing'}: give a .tflite, .onnx or .klm file, or a C source"
         )
     if path.suffix.lower() == ".onnx":
         from kernlet_tools.importers import onnx

@@ -40,6 +40,14 @@ def sigmoid(node: Node, x: np.ndarray) -> np.ndarray | None:
     return np.where(np.abs(x) >= 15 << 27 >> shift, np.where(x > 0, 256, -256), inside)
 
 
+def rsqrt(node: Node, x: np.ndarray) -> np.ndarray:
+    """By way of 2^20 / sqrt x as an integer. Zero gives the largest result."""
+    scale, out = map(float, scales(node))
+    fraction, shift = np.frexp(1 / (scale**0.5 * out))
+    roots = np.rint(2**20 / np.sqrt(np.maximum(x, 1))).astype(np.int64)
+    return np.where(x > 0, rescale(roots, round(fraction * 2**31), np.clip(shift - 20, -31, 10)), 1 << 16)
+
+
 def hard_swish(node: Node, x: np.ndarray) -> np.ndarray | None:
     """x·gate in 16-bit fixed point, where the gate runs from 0 to 1 as x runs from -3 to 3."""
     scale, out = scales(node)

@@ -104,10 +104,13 @@ class Function(Operation):
         emitter.step(node, step, node.output, *node.inputs, cost=cycles * count, in_place=True)
 
 
+_erf = np.vectorize(math.erf, otypes=[float])
+
+
 def _gelu(x: np.ndarray, *, approximate: bool) -> np.ndarray:
     if approximate:
         return x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2
-    return x * (1 + np.vectorize(math.erf, otypes=[float])(x / math.sqrt(2))) / 2
+    return x * (1 + _erf(x / math.sqrt(2))) / 2
 
 
 def _gelu_constants(approximate: bool) -> tuple[float, ...]:
@@ -117,6 +120,7 @@ def _gelu_constants(approximate: bool) -> tuple[float, ...]:
 
 
 _GELU = "x x x * 50 min dup k2 * k1 + * k0 + x * exp 1 + /"
+_ERF = "x x * 16 min dup k2 * k1 + * k0 + x * 40 min expm1 dup 2 + /"  # tanh(x·polynomial(x²)), within 4e-5
 _sigmoid = partial(
     Function,
     int16_steps=partial(int16.through_unit, rule=_by_sigmoid),
@@ -157,6 +161,7 @@ define(
     ),
     hard_swish=Function(lambda x: x * np.clip(x + 3, 0, 6) / 6, "hard_swish", in_8_bits=exact.hard_swish),
     gelu=Function(_gelu, _GELU, _gelu_constants, defaults={"approximate": False}),
+    erf=Function(_erf, _ERF, lambda: (2.2562824, 0.20817597, -0.0035790816)),
     abs=Function(np.abs, "abs", int16_steps=partial(int16.rescale, below=-1)),
     negate=Function(np.negative, "neg", int16_steps=partial(int16.rescale, above=-1, below=-1)),
     positive=Function(lambda x: np.heaviside(x, 0), "x neg 0 1 select", int16_steps=_by_floats),
@@ -164,5 +169,5 @@ define(
     exp=Function(np.exp, "exp"),
     log=Function(np.log, "log", int16_steps=_by_floats),
     sqrt=Function(np.sqrt, "sqrt", int16_steps=_by_floats),
-    rsqrt=Function(lambda x: 1 / np.sqrt(x), "rsqrt", int16_steps=_by_floats),
+    rsqrt=Function(lambda x: 1 / np.sqrt(x), "rsqrt", int16_steps=_by_floats, in_8_bits=exact.rsqrt),
 )

@@ -2,7 +2,10 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from kernlet_tools.graph import Graph, Node, Value, variable
 from kernlet_tools.operations import NO_PADDING, Trait, has, of
@@ -22,7 +25,10 @@ def trim_windows(graph: Graph) -> None:
             travel = (node.output.shape[1 + i] - 1) * stride
             starts = range(-padding[i][0], window[i] * gap - padding[i][0], gap)  # Where each tap first reads
             taps = [tap for tap, at in enumerate(starts) if at + travel >= 0 and max(at, at % stride) < extent]
-            if taps and 2 * ((taps[-1] - taps[0]) * gap + 1) <= (window[i] - 1) * gap + 1:
+            if not taps and window[i] > 1:  # Then the results are the biases, as one tap of zeros gives them anywhere.
+                taps, starts = [0], range(1)
+                parameters[0] = replace(parameters[0], data=0 * np.asarray(parameters[0].data))
+            if taps and 2 * (taps[-1] - taps[0]) < window[i] - 1:
                 first, end = starts[taps[0]], starts[taps[-1]] + travel + 1
                 x = graph.slice(x, 1 + i, range(max(first, 0), min(end, extent)))
                 parameters[:1] = [graph.slice(w, 1 + i, range(taps[0], taps[-1] + 1)) for w in parameters[:1]]
@@ -123,6 +129,12 @@ def spell_out_broadcasts(graph: Graph) -> None:
 
     def spell_out(node: Node) -> None:
         if has(node, Trait.ELEMENTWISE) and not of(node).broadcasts(node):
-            node.inputs = [graph.add("broadcast", x, name=node.name, shape=node.output.shape) for x in node.inputs]
+            node.inputs = [spelt_out(node, x) for x in node.inputs]
+
+    def spelt_out(node: Node, x: Value) -> Value:
+        """Not folded, since a constant of the whole shape would keep its RAM for good."""
+        whole = Value(node.output.shape, x.type, node.name)
+        graph.nodes.append(Node("broadcast", [x], whole, {"shape": whole.shape}, node.name))
+        return whole
 
     graph.rewrite(spell_out)

@@ -13,14 +13,14 @@ from kernlet_tools.operations import NO_CLAMP, Trait, has, of
 
 Range = tuple[float, float]
 
-_MASKED = -5000  # No score is this low, and no mask in use is higher than -10,000.
+MASKED = -5000  # No score is this low, and no mask in use is higher than -10,000.
 _LARGEST_FACTOR = 1000  # A larger one is the mask's own number, and no scaling of scores.
 
 
 def lowest_peak(scores: np.ndarray) -> float:
     """The least of the rows' largest scores, leaving out rows that are masked whole."""
     peaks = scores.max(-1)
-    return float(peaks[peaks > _MASKED].min(initial=math.inf))
+    return float(peaks[peaks > MASKED].min(initial=math.inf))
 
 
 def clipped(graph: Graph, spans: dict[Value, Range], peaks: dict[Value, float], dtype: str) -> dict[Value, Range]:

@@ -8,23 +8,24 @@ import numpy as np
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import FLOAT, Graph, Node, Type, Value
 from kernlet_tools.operations import Trait, has, of
-from kernlet_tools.quantize import masks, probes
+from kernlet_tools.quantize import floats, masks, probes
 from kernlet_tools.quantize.masks import Range
 
 _HEADROOM = 2  # int16 can spare a bit for values beyond those that the samples reach
-_LOPSIDED = 8  # A part with a range this much smaller than the rest's would lose three bits by sharing their scale.
 
 
 def choose_types(graph: Graph, samples: list[np.ndarray], dtype: str) -> dict[Value, Type]:
     """A value that gets no type stays as it is: an index, or a float."""
-    floats = [node for node in graph.nodes if node.output.type == FLOAT]
-    computed = {node.output: of(node).own_types.get(dtype) for node in floats if not has(node, Trait.KEEPS_SCALE)}
+    nodes = [node for node in graph.nodes if node.output.type == FLOAT]
+    computed = {node.output: of(node).own_types.get(dtype) for node in nodes if not has(node, Trait.KEEPS_SCALE)}
     ranges, peaks = _measure(graph, samples, {*graph.inputs, *computed})
     ranges |= masks.clipped(graph, _spans(graph, ranges), peaks, dtype)
     _check_finite(graph, ranges)
-    users = graph.users()
+    spans, users = _spans(graph, ranges), graph.users()
+    staying = floats.staying(graph, spans, dtype)
+    ranges |= {node.output: spans[node.output] for node in nodes if not staying.isdisjoint(node.inputs)}
     types: dict[Value, Type] = {}
-    for group in _groups(graph, _staying_float(graph, _spans(graph, ranges))):
+    for group in _groups(graph, staying):
         low, high = _extremes([bound for value in group for bound in ranges.get(value, ())])
         uses = [node for value in group for node in users[value] if not (node and has(node, Trait.MOVES))]
         limit = max((of(node).saturation.get(dtype, math.inf) if node else math.inf for node in uses), default=math.inf)
@@ -106,26 +107,6 @@ def _spans(graph: Graph, ranges: dict[Value, Range]) -> dict[Value, Range]:
         if has(node, Trait.KEEPS_SCALE):
             spans[node.output] = _extremes([bound for x in (*_operands(node), node.output) for bound in spans[x]])
     return spans
-
-
-def _staying_float(graph: Graph, spans: dict[Value, Range]) -> set[Value]:
-    """The values that no one scale suits, such as an output that joins boxes in pixels with scores from 0 to 1."""
-    computed_with: set[Value] = set()
-    for node in reversed(graph.nodes):
-        if node.output in computed_with or not has(node, Trait.MOVES | Trait.FOLDS):
-            computed_with.update(node.inputs)
-    staying: set[Value] = set()
-    for node in graph.nodes:
-        widths = [high - low for low, high in (spans[x] for x in node.inputs if x.data is None) if high > low] or [0]
-        joins = node.op == "concatenate" and node.output not in computed_with
-        moved = has(node, Trait.MOVES | Trait.FOLDS) and not staying.isdisjoint(node.inputs)
-        if (
-            moved
-            or has(node, Trait.STAYS_FLOAT)
-            or (joins and np.ptp(spans[node.output]) > _LOPSIDED * min(widths) > 0)
-        ):
-            staying.add(node.output)
-    return staying
 
 
 def _operands(node: Node) -> list[Value]:

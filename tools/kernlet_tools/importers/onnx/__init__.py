@@ -16,4 +16,5 @@ def load(path: str | Path, input_shapes: Sequence[str] = ()) -> tuple[Graph, lis
     from kernlet_tools.importers.onnx.reader import Reader, blaming
 
     with blaming(str(path)):
-        return Reader(File(Path(path))).read(input_shapes), None
+        reader = Reader(File(Path(path)))
+        return reader.read(input_shapes), reader.classes

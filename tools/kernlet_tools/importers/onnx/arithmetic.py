@@ -7,8 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from kernlet_tools.importers import compose
+from kernlet_tools.graph import FLOAT, INDEX
+from kernlet_tools.importers import choices, compose
+from kernlet_tools.importers.onnx.selection import floats, indices
 from kernlet_tools.importers.onnx.tensors import OPERATORS, Builder, Tensor, integers, number, operator, require
+
+
+def _is_index(x: Tensor) -> bool:
+    return x.value.type == INDEX and not x.is_constant
 
 
 def _unary(op: str, **fixed: Any) -> Callable[..., Tensor]:
@@ -30,10 +36,24 @@ def _reduction(op: str) -> Callable[..., Tensor]:
 
 
 def reduce_axes(b: Builder, op: str, x: Tensor, axes: set[int], keep: bool = True) -> Tensor:
+    if op == "product":
+        if x.is_constant:  # Usually a shape
+            return Tensor.of(np.prod(x.data, tuple(axes), keepdims=keep))
+        for axis in axes:
+            x = OPERATORS["Mul"](b, *(b.slice(x, {axis: range(i, i + 1)}) for i in range(x.shape[axis])))
+        return x if keep else b.reshape(x, [extent for axis, extent in enumerate(x.shape) if axis not in axes])
+    if _is_index(x):  # Exact up to 2^24
+        return indices(b, reduce_axes(b, op, floats(b, x), axes, keep))
+    if op == "log_sum_exp":
+        peak = reduce_axes(b, "reduce_max", x, axes)
+        total = reduce_axes(b, "sum", b.unary("exp", b.binary("subtract", x, peak)), axes, keep)
+        return b.binary("add", b.unary("log", total), b.reshape(peak, total.shape))
+    if op in ("squares", "magnitudes"):
+        return reduce_axes(b, "sum", b.binary("multiply", x, x) if op == "squares" else b.unary("abs", x), axes, keep)
     if op == "reduce_min":
         return b.unary("negate", reduce_axes(b, "reduce_max", b.unary("negate", x), axes, keep))
     if op == "norm":
-        return b.unary("sqrt", reduce_axes(b, "sum", b.binary("multiply", x, x), axes, keep))
+        return b.unary("sqrt", reduce_axes(b, "squares", x, axes, keep))
     value = b.add(op, b.arrange(x), axes=tuple(sorted(map(x.order.index, axes)))) if axes else x.value
     result = Tensor(value, tuple(1 if axis in axes else extent for axis, extent in enumerate(x.shape)), x.order)
     return result if keep else b.reshape(result, [extent for axis, extent in enumerate(x.shape) if axis not in axes])
@@ -62,8 +82,9 @@ OPERATORS.update(
     Sigmoid=_unary("logistic"),
     Tanh=_unary("tanh"),
     HardSwish=_unary("hard_swish"),
-    Abs=_unary("abs"),
-    Neg=_unary("negate"),
+    Abs=lambda b, x: b.binary("multiply", x, OPERATORS["Sign"](b, x)) if _is_index(x) else b.unary("abs", x),
+    Neg=lambda b, x: b.binary("subtract", 0, x) if _is_index(x) else b.unary("negate", x),
+    Erf=_unary("erf"),
     Exp=_unary("exp"),
     Log=_unary("log"),
     Sqrt=_unary("sqrt"),
@@ -71,6 +92,10 @@ OPERATORS.update(
     ReduceSum=_reduction("sum"),
     ReduceMax=_reduction("reduce_max"),
     ReduceMin=_reduction("reduce_min"),
+    ReduceProd=_reduction("product"),
+    ReduceL1=_reduction("magnitudes"),
+    ReduceSumSquare=_reduction("squares"),
+    ReduceLogSumExp=_reduction("log_sum_exp"),
     ReduceL2=_reduction("norm"),
     Softmax=_along_axis("softmax"),
     LogSoftmax=_along_axis("log_softmax"),
@@ -79,9 +104,21 @@ OPERATORS.update(
 
 @operator("Div")
 def _divide(b: Builder, x: Tensor, divisor: Tensor) -> Tensor:
-    if divisor.is_constant and not x.is_constant and np.all(np.abs(divisor.data) > 1e-30):
+    if _is_index(x) or _is_index(divisor):  # Towards zero
+        signs = [Tensor.of(np.sign(y.data)) if y.is_constant else OPERATORS["Sign"](b, y) for y in (x, divisor)]
+        sizes = (OPERATORS["Abs"](b, y) for y in (x, divisor))
+        return OPERATORS["Mul"](b, b.binary("floor_divide", *sizes), *signs)
+    if divisor.is_constant and not (x.is_constant or b.has_thresholds) and np.all(np.abs(divisor.data) > 1e-30):
         return b.binary("multiply", x, Tensor.of(1 / divisor.data))
     return b.binary("divide", x, divisor)
+
+
+@operator("Mod")
+def _remainder(b: Builder, x: Tensor, divisor: Tensor, *, fmod: int = 0) -> Tensor:
+    require(x.value.type != FLOAT, "floats that are computed at run time", "write x - y * floor(x / y)")
+    if not fmod:
+        return b.binary("floor_mod", x, divisor)
+    return b.binary("subtract", x, b.binary("multiply", _divide(b, x, divisor), divisor))
 
 
 @operator("Reciprocal")
@@ -96,19 +133,20 @@ def _mean(b: Builder, *operands: Tensor) -> Tensor:
 
 @operator("Pow")
 def _power(b: Builder, x: Tensor, exponent: Tensor) -> Tensor:
-    power = float(exponent.data.flat[0])
-    x = b.reshape(x, (1,) * (exponent.rank - x.rank) + x.shape)
-    require(exponent.value.size == 1, "more than one exponent", "use one")
-    if abs(power) == 0.5:
-        return b.unary("sqrt" if power > 0 else "rsqrt", x)
-    require(abs(power) in range(1, 9), f"the exponent {power:g}", "use ±0.5 or a whole one up to ±8")
-    product: Tensor = OPERATORS["Mul"](b, *[x] * int(abs(power)))
-    return product if power > 0 else _reciprocal(b, product)
+    if exponent.is_constant and not exponent.rank and exponent.data == -0.5:
+        return b.unary("rsqrt", x)
+    result = b.composed(choices.power, x, exponent)
+    whole = x.value.type != FLOAT  # Then it is rounded first, since the floats may fall just short.
+    return (
+        indices(b, b.binary("add", result, b.binary("multiply", OPERATORS["Sign"](b, result), 0.5)))
+        if whole
+        else result
+    )
 
 
 @operator("Clip")
 def _clip(b: Builder, x: Tensor, min: Any = None, max: Any = None) -> Tensor:
-    if not all(bound.is_constant for bound in (min, max) if isinstance(bound, Tensor)):
+    if _is_index(x) or not all(bound.is_constant for bound in (min, max) if isinstance(bound, Tensor)):
         x = x if min is None else b.binary("maximum", x, min)
         return x if max is None else b.binary("minimum", x, max)
     high = number(max, math.inf)
@@ -124,8 +162,7 @@ def _leaky_relu(b: Builder, x: Tensor, *, alpha: float = 0.01) -> Tensor:
 def _prelu(b: Builder, x: Tensor, slope: Tensor) -> Tensor:
     if slope.value.size == 1:
         return b.unary("leaky_relu", x, alpha=number(slope, 0))
-    values, order = b.aligned(x, slope)
-    return Tensor.stored(compose.prelu(b.graph, values[0], values[1], b.name), order)
+    return b.composed(compose.prelu, x, slope)
 
 
 @operator("Elu")
@@ -165,15 +202,6 @@ def _softplus(b: Builder, x: Tensor) -> Tensor:
     """As max(x, 0) + log(1 + e^-|x|), which cannot overflow."""
     small = b.unary("exp", b.unary("negate", b.unary("abs", x)))
     return b.binary("add", b.unary("clamp", x, clamp=(0.0, math.inf)), b.unary("log", b.binary("add", small, 1.0)))
-
-
-@operator("Where")
-def _where(b: Builder, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    """As masked_fill makes it."""
-    require(x.is_constant or y.is_constant, "two computed choices", "multiply by a mask instead")
-    kept, filler, mask = (y, x, ~condition.data) if x.is_constant else (x, y, condition.data)
-    masked = b.binary("multiply", kept, Tensor.of(mask.astype(float)))
-    return b.binary("add", masked, Tensor.of(np.where(mask, 0, filler.data)))
 
 
 @operator("Mish")

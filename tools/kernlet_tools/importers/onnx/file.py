@@ -34,10 +34,12 @@ class File:
             model = onnx.ModelProto.FromString(path.read_bytes())
         except DecodeError:
             raise KernletError(f"{path} is damaged or is not an ONNX model: export it again") from None
-        versions = [entry.version for entry in model.opset_import if entry.domain in ("", "ai.onnx")]
-        if not versions or not model.graph.output:
+        versions = {entry.domain or "ai.onnx": entry.version for entry in model.opset_import}
+        self.producer, self.ml_opset = model.producer_name, versions.get("ai.onnx.ml", 0)
+        if not (self.ml_opset or "ai.onnx" in versions) or not model.graph.output:
             raise KernletError(f"{path} is empty, truncated or not an ONNX model: export it again")
-        self.opset = versions[0]
+        # A model that is one ensemble of trees asks for the oldest opset, or for none.
+        self.opset = max(versions.get("ai.onnx", 0), OLDEST_OPSET if self.ml_opset else 0)
         if not OLDEST_OPSET <= self.opset <= onnx.defs.onnx_opset_version():
             raise KernletError(
                 f"{path} has opset {self.opset}, and kernlet reads {OLDEST_OPSET} to {onnx.defs.onnx_opset_version()}: "

@@ -1,4 +1,4 @@
-"""ONNX's convolutions, pools and matrix products."""
+"""ONNX's convolutions and pools."""
 
 import math
 from collections.abc import Sequence
@@ -214,56 +214,3 @@ def _average_pool(b: Builder, x: Tensor, *, count_include_pad: int = 0, **window
 
 OPERATORS["GlobalAveragePool"] = lambda b, x: reduce_axes(b, "mean", x, set(range(2, x.rank)))
 OPERATORS["GlobalMaxPool"] = lambda b, x: reduce_axes(b, "reduce_max", x, set(range(2, x.rank)))
-
-
-def _dense(b: Builder, x: Tensor, weights: Weights, bias: np.ndarray) -> Tensor:
-    order = x.order_ending_in(x.rank - 1)
-    biases = constant(np.broadcast_to(bias, len(weights.data)).astype(np.float32))
-    return Tensor.stored(b.add("dense", b.arrange(x, order), weights.value(), biases), order)
-
-
-def _swapped(x: Tensor) -> Tensor:
-    return x.transposed([*range(x.rank - 2), x.rank - 1, x.rank - 2])
-
-
-@operator("MatMul")
-def _matmul(b: Builder, x: Tensor, y: Tensor) -> Tensor:
-    if y.rank == 1:
-        product = _matmul(b, x, b.reshape(y, (*y.shape, 1)))
-        return b.reshape(product, product.shape[:-1])
-    if x.shape[-1] != y.shape[-2]:
-        raise ValueError(f"tensors of shape {list(x.shape)} and {list(y.shape)} cannot be multiplied")
-    if y.rank == 2 and y.is_constant and not x.is_constant:
-        return _dense(b, x, Weights.of(b, _swapped(y)), np.zeros(1))
-    if x.rank == 2 and x.is_constant and not y.is_constant:
-        return _swapped(_matmul(b, _swapped(y), _swapped(x)))
-    if x.rank > 1:
-        y = b.reshape(y, (*y.shape[:-2], 1, *y.shape[-2:]))
-    products = b.binary("multiply", b.reshape(x, (*x.shape, 1)), y)
-    return reduce_axes(b, "sum", products, {products.rank - 2}, keep=False)
-
-
-@operator("Gemm")
-def _gemm(
-    b: Builder,
-    x: Tensor,
-    y: Tensor,
-    c: Tensor | None = None,
-    *,
-    alpha: float = 1.0,
-    beta: float = 1.0,
-    transA: int = 0,
-    transB: int = 0,
-) -> Tensor:
-    for each in x, y:
-        require(each.rank == 2, f"an input of shape {each.shape}", "Gemm takes matrices, so flatten it, or use MatMul")
-    x, y = _swapped(x) if transA else x, _swapped(y) if transB else y
-    if y.is_constant and not x.is_constant and (c is None or (c.is_constant and math.prod(c.shape[:-1]) == 1)):
-        weights = Weights.of(b, _swapped(y))
-        scaled = Weights(
-            weights.data * alpha, None if weights.scales is None or not alpha else weights.scales * abs(alpha)
-        )
-        return _dense(b, x, scaled, np.zeros(1) if c is None else c.data.reshape(-1) * beta)
-    product = _matmul(b, x, y)
-    product = product if alpha == 1 else b.binary("multiply", product, alpha)
-    return product if c is None else b.binary("add", product, c if beta == 1 else b.binary("multiply", c, beta))

@@ -81,28 +81,6 @@ def _slice(b: Builder, x: Tensor, starts: Any, ends: Any, axes: Any = None, step
     return b.slice(x, ranges)
 
 
-def _gathered(b: Builder, x: Tensor, axis: int, indices: list[int]) -> Tensor:
-    return Tensor.stored(compose.pick(b.graph, b.arrange(x), x.order.index(axis), indices, b.name), x.order)
-
-
-@operator("Gather")
-def _gather(b: Builder, x: Tensor, indices: Tensor, *, axis: int = 0) -> Tensor:
-    axis = x.axis(axis)
-    shape = (*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :])
-    limits.check_shape(shape)
-    if x.is_constant:
-        return Tensor.of(np.take(x.data, indices.data, axis))
-    return b.reshape(_gathered(b, x, axis, [range(x.shape[axis])[index] for index in integers(indices)]), shape)
-
-
-@operator("GatherND")
-def _gather_nd(b: Builder, x: Tensor, indices: Tensor, *, batch_dims: int = 0) -> Tensor:
-    require(not batch_dims, f"batch_dims={batch_dims}", "index without a batch")
-    depth = indices.shape[-1]
-    places = np.arange(math.prod(x.shape[:depth])).reshape(x.shape[:depth])[tuple(np.moveaxis(indices.data, -1, 0))]
-    return _gather(b, b.reshape(x, (math.prod(x.shape[:depth]), *x.shape[depth:])), Tensor.of(places))
-
-
 @operator("Pad")
 def _pad(b: Builder, x: Tensor, pads: Any, value: Any = None, axes: Any = None, *, mode: str = "constant") -> Tensor:
     amounts = integers(pads)
@@ -118,7 +96,7 @@ def _pad(b: Builder, x: Tensor, pads: Any, value: Any = None, axes: Any = None, 
         return Tensor.stored(padded, x.order)
     require(mode in ("reflect", "edge", "wrap"), f"mode={mode!r}", "use constant, reflect, edge or wrap")
     for axis, pair in enumerate(padding):
-        x = _gathered(b, x, axis, np.pad(np.arange(x.shape[axis]), pair, mode).tolist())  # type: ignore[call-overload]
+        x = b.pick(x, axis, np.pad(np.arange(x.shape[axis]), pair, mode).tolist())  # type: ignore[call-overload]
     return x
 
 
@@ -131,47 +109,9 @@ def _expand(b: Builder, x: Tensor, shape: Any) -> Tensor:
     return Tensor.stored(b.add("broadcast", b.arrange(x), shape=x.as_stored(whole)), x.order)
 
 
-def _repeat(b: Builder, x: Tensor, times: list[int], each: bool) -> Tensor:
-    return Tensor.stored(compose.repeat(b.graph, b.arrange(x), x.as_stored(times), each, b.name), x.order)
-
-
 @operator("Tile")
 def _tile(b: Builder, x: Tensor, repeats: Tensor) -> Tensor:
-    return _repeat(b, x, integers(repeats), each=False)
-
-
-@operator("Resize")
-def _resize(
-    b: Builder,
-    x: Tensor,
-    roi: Tensor | None = None,
-    scales: Tensor | None = None,
-    sizes: Tensor | None = None,
-    *,
-    mode: str = "nearest",
-    coordinate_transformation_mode: str = "half_pixel",
-    nearest_mode: str = "round_prefer_floor",
-    keep_aspect_ratio_policy: str = "stretch",
-    antialias: int = 0,  # This and the rest concern only the modes that are refused.
-    cubic_coeff_a: float = 0,
-    exclude_outside: int = 0,
-    extrapolation_value: float = 0,
-) -> Tensor:
-    remedy = "upsample by a whole factor, with mode='nearest'"
-    require(b.opset > 10, "the form of opset 10", "export with a newer opset")
-    require(mode == "nearest", f"mode={mode!r}", remedy)
-    require(keep_aspect_ratio_policy == "stretch", f"keep_aspect_ratio_policy={keep_aspect_ratio_policy!r}", remedy)
-    centred = coordinate_transformation_mode in ("half_pixel", "pytorch_half_pixel") and nearest_mode.startswith(
-        "round"
-    )
-    floored = (coordinate_transformation_mode, nearest_mode) == ("asymmetric", "floor")
-    require(centred or floored, f"{coordinate_transformation_mode} coordinates with {nearest_mode}", remedy)
-    given = sizes or scales
-    if given is None or given.shape != (x.rank,):
-        raise ValueError("it needs a scale or a size for each axis")
-    factors = given.data / x.shape if sizes else given.data
-    require(np.all((factors % 1 == 0) & (factors > 0)), f"the factors {factors.tolist()}", remedy)
-    return _repeat(b, x, [int(factor) for factor in factors], each=True)
+    return b.repeat(x, integers(repeats), each=False)
 
 
 @operator("DepthToSpace")

@@ -3,8 +3,9 @@
 import numpy as np
 import onnx
 
-from kernlet_tools.graph import FLOAT, Type
-from kernlet_tools.importers.onnx.tensors import Builder, Tensor, operator, require
+from kernlet_tools.graph import FLOAT, Type, constant
+from kernlet_tools.importers import choices
+from kernlet_tools.importers.onnx.tensors import OPERATORS, Builder, Tensor, operator, require
 
 _REMEDY = "quantise it to QInt8 or QUInt8 in QDQ format, or give kernlet the float model and --calibrate"
 
@@ -70,7 +71,30 @@ def _dequantize(
             b.steps[result.value] = (scales, zero_points - 128 * (dtype == "uint8"))
         return result
     type = _type(dtype, scales, zero_points)
-    if x.value.type.scale is None and x.value in b.graph.inputs:
+    node = choices.producer(b.graph, x.value)
+    if node and node.op == "gather" and node.inputs[0].data is not None and x.value.type.scale is None:
+        # An embedding that is dequantised after it is picked from. Fusing turns its table back into integers.
+        node.inputs[0], x.value.type = constant(type.real(node.inputs[0].data)), FLOAT
+        x = x.holding(b.add("convert", x.value, type=type))
+    elif x.value.type.scale is None and x.value in b.graph.inputs:
         x.value.type = type
     require(x.value.type == type, "a scale or a zero point other than the one that its input was made with", _REMEDY)
     return x.holding(b.add("convert", x.value, type=FLOAT))
+
+
+@operator("DynamicQuantizeLinear")
+def _quantize_dynamically(b: Builder, x: Tensor) -> list[Tensor]:
+    """A dynamically quantised layer runs in floats, with only its weights in 8 bits. So x stands for its own steps."""
+    return [x, Tensor.of(1.0), Tensor.of(np.uint8(0))]
+
+
+def _steps(b: Builder, x: Tensor, w: Tensor, zero_point: Tensor | None, axis: int) -> Tensor:
+    """The weights of a dynamically quantised layer, which is followed by a product with their scale."""
+    require(x.value.type == FLOAT and w.is_constant, "operands other than quantize_dynamic gives it", _REMEDY)
+    return _dequantize(b, w, Tensor.of(np.ones(zero_point.shape if zero_point else ())), zero_point, axis=axis)
+
+
+OPERATORS["MatMulInteger"] = lambda b, x, w, _=None, zero=None: OPERATORS["MatMul"](b, x, _steps(b, x, w, zero, -1))
+OPERATORS["ConvInteger"] = lambda b, x, w, _=None, zero=None, **window: OPERATORS["Conv"](
+    b, x, _steps(b, x, w, zero, 0), **window
+)

@@ -13,7 +13,19 @@ from kernlet_tools import limits
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import FLOAT, INDEX, Graph, Value
 from kernlet_tools.importers import Incomplete, choices, shapes
-from kernlet_tools.importers.onnx import arithmetic, edges, layers, moves, qdq, recurrent  # noqa: F401 (OPERATORS)
+from kernlet_tools.importers.onnx import (  # noqa: F401 (each enters its operators in OPERATORS)
+    arithmetic,
+    edges,
+    layers,
+    ml,
+    moves,
+    products,
+    qdq,
+    recurrent,
+    resize,
+    selection,
+    spectra,
+)
 from kernlet_tools.importers.onnx.constants import FOLDS
 from kernlet_tools.importers.onnx.file import File
 from kernlet_tools.importers.onnx.tensors import OPERATORS, Builder, Tensor, Unsupported, require
@@ -51,6 +63,7 @@ class Reader:
     def __init__(self, file: File) -> None:
         self._file = file
         self._builder = Builder(file.opset)
+        self.classes = ml.prepare(file, self._builder) if file.ml_opset or file.producer == "skl2onnx" else None
         self._tensors: dict[str, Tensor] = {}
         self._stored: dict[str, Any] = {}  # The file's own tensors, which are read when a node needs them
         self._unmade: dict[str, str] = {}
@@ -59,7 +72,7 @@ class Reader:
         self._stranded: list[Value] = []  # And their inputs
         self._context = onnx.checker.C.CheckerContext()
         self._context.ir_version = onnx.IR_VERSION
-        self._context.opset_imports = {"": file.opset}
+        self._context.opset_imports = {"": file.opset, ml.DOMAIN: file.ml_opset}
 
     def read(self, input_shapes: Sequence[str]) -> Graph:
         source, graph = self._file.graph, self._builder.graph
@@ -79,6 +92,8 @@ class Reader:
             raise Incomplete("\n".join(self._problems.values()), fuse_conversions(graph), set())
         for edge in source.output:
             x = self._tensor(edge.name)
+            if self.classes == []:  # A mixture's components have only their numbers.
+                self.classes = list(map(str, range(x.shape[-1])))
             value = self._builder.arrange(x, range(x.rank))
             value = choices.indices_of(graph, value) if value.type.dtype == "int64" else value
             layout = layouts.of(edge.name, x.rank, is_input=False)
@@ -133,9 +148,7 @@ class Reader:
         name = node.op_type
         inputs = [self._tensor(each) if each else None for each in node.input]
         folds = name in FOLDS and all(x is not None and x.is_constant for x in inputs)
-        if not folds and name not in (*OPERATORS, "If"):
-            raise KernletError(_lacking(node))
-        node.domain = ""
+        node.domain = node.domain if node.domain == ml.DOMAIN else ""
         attributes = {attribute.name: self._attribute(attribute) for attribute in node.attribute}
         if name == "If":
             (condition,) = [x for x in inputs if x]
@@ -203,20 +216,14 @@ def _text(name: str | bytes) -> str:
 
 
 def _is_known(node: onnx.NodeProto) -> bool:
-    return node.domain in ("", "ai.onnx") and node.op_type in (*OPERATORS, *FOLDS, "If")
+    return node.domain in ("", "ai.onnx", ml.DOMAIN) and node.op_type in (*OPERATORS, "If")
 
 
 def _lacking(node: onnx.NodeProto) -> str:
     op, name = _text(node.op_type), _text(node.name or node.output[0])
-    if op.startswith(("QLinear", "QGemm", "DynamicQuantize")) or op.endswith("Integer"):
+    if op.startswith(("QLinear", "QGemm", "DynamicQuantize")):
         remedy = "quantise the model statically in QDQ format, or give kernlet the float model and --calibrate"
-    elif op in ("ArgMax", "TopK"):
-        remedy = "end the model before it, and let classify() pick the class"
-    elif op in FOLDS:
-        remedy = "it may take only constants and shapes, so replace that layer"
-    elif op == "Erf":
-        remedy = "export with opset_version=20, which has Gelu"
     else:
-        remedy = "replace that layer with one that docs/onnx.md lists, or end the model before it"
+        remedy = "replace that layer with one that docs/onnx.md lists, or end the model before it with --until"
     domain = f" of {_text(node.domain)}" if node.domain else ""
     return f"kernlet lacks the ONNX operator {op}{domain} (node {name!r}): {remedy}"

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kernlet_tools import limits
-from kernlet_tools.graph import Graph, Type, Value, constant
+from kernlet_tools.graph import FLOAT, INDEX, Graph, Type, Value, constant
+from kernlet_tools.importers import choices, compose
 from kernlet_tools.operations import Shape
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -115,6 +116,8 @@ class Builder:
         self.opset = opset
         self.name = ""
         self.output_count = 1
+        self.has_thresholds = False  # Whether the model has trees, to which the last bit of a value matters
+        self.classifier = ""  # The node, if any, that is to give the model a score for each class
         self.steps: dict[Value, tuple[np.ndarray, np.ndarray]] = {}  # A dequantised constant's scales and zero points
         self._transposed: dict[tuple[Value, Shape, Shape], Value] = {}
         self._folded_bytes = 0
@@ -162,8 +165,26 @@ class Builder:
             return x
         return Tensor.stored(self.add("slice", self.arrange(x), ranges=x.as_stored(chosen)), x.order)
 
+    def pick(self, x: Tensor, axis: int, indices: Sequence[int]) -> Tensor:
+        return Tensor.stored(
+            compose.pick(self.graph, self.arrange(x), x.order.index(axis), indices, self.name), x.order
+        )
+
+    def repeat(self, x: Tensor, times: Sequence[int], each: bool) -> Tensor:
+        return Tensor.stored(compose.repeat(self.graph, self.arrange(x), x.as_stored(times), each, self.name), x.order)
+
+    def alike(self, *operands: Tensor | float) -> list[Tensor]:
+        """Numbers, and constant integers and booleans, take the type in which the computed operands hold theirs."""
+        computed = {x.value.type for x in operands if isinstance(x, Tensor) and not x.is_constant}
+        tensors = [x if isinstance(x, Tensor) else Tensor.of(x if computed == {INDEX} else float(x)) for x in operands]
+        for position, x in enumerate(tensors):
+            if computed and x.value.type.dtype in ("int64", "bool"):
+                convert = choices.floats if computed == {FLOAT} else choices.indices_of
+                tensors[position] = x.holding(convert(self.graph, x.value))
+        return tensors
+
     def concatenate(self, parts: Sequence[Tensor], axis: int) -> Tensor:
-        parts = [part for part in parts if part.value.size] or parts[:1]
+        parts = self.alike(*[part for part in parts if part.value.size] or parts[:1])
         if len(parts) == 1:
             return parts[0]
         if len({(part.rank, part.value.type) for part in parts}) > 1:
@@ -175,15 +196,17 @@ class Builder:
     def unary(self, op: str, x: Tensor, **attributes: Any) -> Tensor:
         return x.holding(self.add(op, x.value, **attributes))
 
-    def aligned(self, *tensors: Tensor) -> tuple[list[Value], Shape]:
-        """Values that broadcast as the tensors do, and the order in which they all store their axes."""
+    def composed(self, composite: Callable[..., Value], *operands: Tensor | float) -> Tensor:
+        """Apply composite(graph, *values, name), which is element-wise, to tensors that broadcast."""
+        tensors = [x if isinstance(x, Tensor) else Tensor.of(x) for x in operands]
         rank = max(x.rank for x in tensors)
         wide = [self.reshape(x, (1,) * (rank - x.rank) + x.shape) for x in tensors]
         order = leader(wide).order
-        return [self.noting_grid(x, self.arrange(x, order)) for x in wide], order
+        values = [self.noting_grid(x, self.arrange(x, order)) for x in wide]
+        return Tensor.stored(composite(self.graph, *values, self.name), order)
 
     def binary(self, op: str, a: Tensor | float, b: Tensor | float) -> Tensor:
-        operands = [x if isinstance(x, Tensor) else Tensor.of(float(x)) for x in (a, b)]
+        operands = self.alike(a, b)
         if operands[0].value.type != operands[1].value.type:
             raise ValueError("its inputs differ in type")
         shape = np.broadcast_shapes(*[x.shape for x in operands])
@@ -195,12 +218,16 @@ class Builder:
         for x in operands:
             own = first.value.shape if x.shape == shape else (x.value.size,)
             values.append(self.noting_grid(x, self.arrange(x, first.order, own if direct else None)))
-        return Tensor(self.add(op, *values), shape, first.order)
+        whole = first.value.type == INDEX and not first.is_constant
+        return Tensor(
+            self.add("integers", *values, function=op) if whole else self.add(op, *values), shape, first.order
+        )
 
     def noting_grid(self, x: Tensor, value: Value) -> Value:
         """Record that `value`, which has the elements of x, is a constant that the file quantises with one scale."""
         if x.value in self.steps:
             scales, zero_points = self.steps[x.value]
+            value.packing = "int8"
             if np.ptp(scales) == 0 and np.ptp(zero_points) == 0:
                 value.grid = Type("int8", float(scales.flat[0]), int(zero_points.flat[0]))
         return value

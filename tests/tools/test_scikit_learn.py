@@ -1,0 +1,186 @@
+"""scikit-learn's models, exported by skl2onnx, give scikit-learn's own results."""
+
+import numpy as np
+import pytest
+from kernlet_sim.oracle import Oracle
+from kernlet_tools.convert import convert
+from skl2onnx import to_onnx
+from sklearn import ensemble, linear_model, preprocessing, svm
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
+from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neural_network import MLPClassifier, MLPRegressor
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+NAMES = {2: np.array(["idle", "walk"]), 4: np.array([3, 5, 8, 13])}
+FEW = {"n_estimators": 6, "max_depth": 4, "random_state": 0}
+
+
+def data(classes, count=160):
+    random = np.random.default_rng(classes)
+    truth = random.integers(classes, size=count)
+    x = (random.normal(size=(classes, 5))[truth] + random.normal(size=(count, 5))) * [1, 2, 0.5, 3, 1] + [
+        0,
+        9,
+        0,
+        -4,
+        1,
+    ]
+    return x.astype(np.float32), NAMES[classes][truth]
+
+
+def converted(model, x, folder, options=None, **settings):
+    (folder / "model.onnx").write_bytes(to_onnx(model, x[:1], options=options).SerializeToString())
+    return convert(folder / "model.onnx", **settings).program
+
+
+def assert_near(got, expected):
+    np.testing.assert_allclose(got.reshape(expected.shape), expected, 0, 1e-4 * max(1, np.abs(expected).max()))
+
+
+def on_thresholds(model, x):
+    """Samples whose features lie on the trees' thresholds, or one float32 to either side."""
+    parts = np.ravel(model.estimators_) if hasattr(model, "estimators_") else [model]
+    trees = [each.tree_ for each in parts if hasattr(each, "tree_")]
+    if not trees:
+        return x
+    random, x = np.random.default_rng(0), x.copy()
+    for feature in range(x.shape[1]):
+        edges = np.float32(np.concatenate([tree.threshold[tree.feature == feature] for tree in trees]))
+        x[:, feature] = random.choice([*edges, *np.nextafter(edges, np.inf), *np.nextafter(edges, -np.inf), 0], len(x))
+    return x
+
+
+def scaled(model, scaler=preprocessing.StandardScaler):
+    return make_pipeline(scaler(), model)
+
+
+CLASSIFIERS = {
+    "logistic": lambda: scaled(linear_model.LogisticRegression(), preprocessing.MaxAbsScaler),
+    "sgd": lambda: scaled(linear_model.SGDClassifier(loss="log_loss", alpha=0.1), preprocessing.MinMaxScaler),
+    "ridge": lambda: scaled(linear_model.RidgeClassifier(), preprocessing.RobustScaler),
+    "polynomial": lambda: make_pipeline(preprocessing.PolynomialFeatures(), GaussianNB()),
+    "calibrated svc": lambda: CalibratedClassifierCV(svm.SVC(), ensemble=False),
+    "linear svc": svm.LinearSVC,
+    **{f"svc {kind}": lambda kind=kind: scaled(svm.SVC(kernel=kind)) for kind in ("linear", "poly", "rbf", "sigmoid")},
+    "svc unscaled": svm.NuSVC,
+    "svc with probabilities": lambda: svm.SVC(probability=True, random_state=0),
+    "mlp": lambda: make_pipeline(preprocessing.Normalizer(), PCA(4), MLPClassifier((8,), max_iter=20, random_state=0)),
+    "bayes": GaussianNB,
+    "tree": DecisionTreeClassifier,
+    "forest": lambda: ensemble.RandomForestClassifier(**FEW),
+    "forest with ties": lambda: ensemble.ExtraTreesClassifier(10, random_state=0),
+    "scaled forest": lambda: scaled(ensemble.RandomForestClassifier(**FEW)),
+    "boosted": lambda: ensemble.GradientBoostingClassifier(**FEW),
+    "histograms": lambda: ensemble.HistGradientBoostingClassifier(max_iter=5),
+    "ada": lambda: ensemble.AdaBoostClassifier(n_estimators=4),
+    "bagged": lambda: ensemble.BaggingClassifier(n_estimators=3, random_state=0),
+}
+REGRESSORS = {
+    "linear": linear_model.LinearRegression,
+    "svr": svm.SVR,
+    "linear svr": svm.LinearSVR,
+    "mlp": lambda: scaled(MLPRegressor(hidden_layer_sizes=(8,), max_iter=20)),
+    "tree": DecisionTreeRegressor,
+    "forest": lambda: ensemble.RandomForestRegressor(**FEW),
+    "boosted": lambda: ensemble.GradientBoostingRegressor(**FEW),
+    "histograms": lambda: ensemble.HistGradientBoostingRegressor(max_iter=5),
+}
+
+
+@pytest.mark.parametrize("classes", NAMES)
+@pytest.mark.parametrize("kind", CLASSIFIERS)
+def test_a_classifier_gives_its_probabilities_and_names_its_classes(kind, classes, tmp_path):
+    x, y = data(classes)
+    model = CLASSIFIERS[kind]().fit(x[:100], y[:100])
+    program, x = converted(model, x, tmp_path), np.vstack([x, on_thresholds(model, x)])
+    assert program.labels == list(map(str, NAMES[classes])) and len(program.outputs) == 1
+    expected = model.predict_proba(x) if hasattr(model, "predict_proba") else model.decision_function(x)
+    expected = np.stack([-expected, expected], 1) if expected.ndim == 1 else expected
+    got = Oracle(program).predict(x)
+    assert_near(got, expected)
+    np.testing.assert_array_equal(got.argmax(1), expected.argmax(1))
+
+
+@pytest.mark.parametrize("kind", REGRESSORS)
+def test_a_regressor(kind, tmp_path):
+    x, _ = data(2)
+    model = REGRESSORS[kind]().fit(x, np.sin(x[:, 0]) + x[:, 1])
+    program, x = converted(model, x, tmp_path), on_thresholds(model, x)
+    assert program.labels is None
+    assert_near(Oracle(program).predict(x), model.predict(x))
+
+
+@pytest.mark.parametrize("kind", ["full", "diag", "tied", "spherical"])
+@pytest.mark.parametrize("mixture", [GaussianMixture, BayesianGaussianMixture])
+def test_a_mixture(mixture, kind, tmp_path):
+    x, _ = data(4)
+    model = mixture(n_components=3, covariance_type=kind, random_state=0).fit(x)
+    program = converted(model, x, tmp_path)
+    assert program.labels == ["0", "1", "2"]
+    assert_near(Oracle(program).predict(x), model.predict_proba(x))
+
+
+@pytest.mark.parametrize(
+    "options", [{"zipmap": False}, {"zipmap": False, "output_class_labels": True}, {"zipmap": "columns"}]
+)
+def test_the_exporters_options_change_nothing(options, tmp_path):
+    x, y = data(2)
+    model = linear_model.LogisticRegression().fit(x, y)
+    program = converted(model, x, tmp_path, options)
+    assert program.labels == ["idle", "walk"]
+    assert_near(Oracle(program).predict(x), model.predict_proba(x))
+
+
+@pytest.mark.parametrize("dtype", ["float64", "int64"])
+@pytest.mark.parametrize("kind", ["logistic", "forest", "mlp", "boosted"])
+def test_features_of_other_dtypes(kind, dtype, tmp_path):
+    x, y = data(4)
+    model = CLASSIFIERS[kind]().fit(x := x.astype(dtype), y)
+    assert_near(Oracle(converted(model, x, tmp_path)).predict(x), model.predict_proba(x))
+
+
+@pytest.mark.parametrize(
+    "model", [CLASSIFIERS["histograms"](), scaled(linear_model.LogisticRegression(), SimpleImputer)]
+)
+def test_missing_values(model, tmp_path):
+    x, y = data(4)
+    x[np.random.default_rng(0).random(x.shape) < 0.1] = np.nan
+    assert_near(Oracle(converted(model.fit(x, y), x, tmp_path)).predict(x), model.predict_proba(x))
+
+
+def test_an_svm_that_decides_by_pairs_still_scores_its_classes(tmp_path):
+    x, y = data(4)
+    program = converted(model := svm.SVC(decision_function_shape="ovo").fit(x, y), x, tmp_path)
+    assert_near(Oracle(program).predict(x), model.set_params(decision_function_shape="ovr").decision_function(x))
+
+
+def test_a_detector_of_outliers_keeps_both_outputs(tmp_path):
+    x, _ = data(2)
+    model = svm.OneClassSVM().fit(x[:80])
+    verdicts, scores = Oracle(converted(model, x, tmp_path)).predict(x[80:])
+    assert verdicts.ravel().tolist() == model.predict(x[80:]).tolist()
+    assert_near(scores, model.decision_function(x[80:]))
+
+
+@pytest.mark.parametrize("kind", ["logistic", "mlp", "forest", "svc rbf"])
+@pytest.mark.parametrize("dtype", ["float32", "int64"])
+def test_calibrating_keeps_the_classes(kind, dtype, tmp_path):
+    x, y = data(4)
+    model = CLASSIFIERS[kind]().fit(x := (4 * x).astype(dtype), y)
+    program = converted(model, x, tmp_path, calibrate=x)
+    assert kind == "forest" or not any(step.op == "dense_f32" for step in program.steps)
+    assert np.mean(np.take(program.labels, Oracle(program).predict(x).argmax(1)) == model.predict(x).astype(str)) > 0.9
+
+
+def test_trees_after_a_scaler_that_divides_agree_on_the_thresholds(tmp_path):
+    """Whole numbers fall half-way between those of the training set, which is where the thresholds lie."""
+    x = np.random.default_rng(0).integers(0, 40, (600, 5)).astype(np.float32)
+    model = scaled(ensemble.RandomForestClassifier(10, random_state=0)).fit(x[:150], x[:150, :3].sum(1).astype(int) % 3)
+    program = converted(model, x, tmp_path, {preprocessing.StandardScaler: {"div": "div"}})
+    assert_near(Oracle(program).predict(x), model.predict_proba(x))
