@@ -106,7 +106,8 @@ class Integers(Operation):
 
     def steps(self, emitter: Emitter, node: Node) -> None:
         require({x.type for x in (*node.inputs, node.output)} == {INDEX}, "it takes int32 and no other type")
-        step = built("binary_i32", operation=list(INTEGER_FUNCTIONS).index(node["function"]), **geometry.axes(node))
+        axes, number = geometry.axes(node), list(INTEGER_FUNCTIONS).index(node["function"])
+        step = built("binary_i32", axes["rows"], operation=number, **axes)
         emitter.step(node, step, node.output, *node.inputs, cost=50 * node.output.size, in_place=True)
 
 
