@@ -8,7 +8,7 @@ from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import FLOAT, Graph, Type, constant
 from kernlet_tools.graph.evaluate import evaluate
 from kernlet_tools.lowering import lower
-from kernlet_tools.passes import bands, channels, cuts, simplify
+from kernlet_tools.passes import channels, cuts, simplify
 
 RANDOM = np.random.default_rng(0)
 SAME = ((1, 1), (1, 1))
@@ -159,27 +159,6 @@ def test_dead_channels_go_and_no_output_changes(padding, round):
     np.testing.assert_array_equal(Oracle(after).invoke(batch)[0], expected)
     first, _, second, last = (step.channels for step in after.steps if step.channels)
     assert (second, last) == (4, 5) and (padding == SAME or first == 4) and after.macs == before.macs
-
-
-@pytest.mark.parametrize("seed", range(25))
-def test_a_large_convolution_and_its_pool_run_in_bands(monkeypatch, seed):
-    def pair(low, high):
-        return tuple(random.integers(low, high + 1, 2).tolist())
-
-    graph, random = Graph(), np.random.default_rng(seed)
-    x = graph.input((1, random.integers(110, 130), 63, 1), Type("int8", 0.0625, 5))
-    window = {"stride": pair(1, 2), "dilation": pair(1, 2), "padding": (pair(0, 2), pair(0, 2))}
-    x = quantised_layer(graph, "conv", x, (48, 3, 3, 1), **window)
-    if seed % 2:
-        x = graph.add("multiply", x, constant(random.integers(-128, 128, 48), Type("int8", 1 / 128)))
-        x = graph.add("leaky_relu", x, alpha=0.1)
-    window = {"window": pair(2, 3), "stride": (2, 2), "padding": (pair(0, 1), pair(0, 1))}
-    graph.outputs = [graph.add(("max_pool", "average_pool")[seed % 3 == 0], x, **window)]
-    banded = lowered(graph)
-    monkeypatch.setattr(bands, "_TOO_LARGE", 1 << 30)
-    whole, batch = lowered(graph), random.integers(-128, 128, (1, *graph.inputs[0].shape), np.int8)
-    np.testing.assert_array_equal(Oracle(banded).invoke(batch), Oracle(whole).invoke(batch))
-    assert banded.arena < 0.6 * whole.arena and banded.macs == whole.macs
 
 
 def classifier(dtype):

@@ -8,7 +8,7 @@ from typing import Any
 
 from kernlet_sim.klm.program import Program
 
-from kernlet_tools import frontends, known_answer, passes
+from kernlet_tools import frontends, known_answer, passes, planning
 from kernlet_tools import labels as label_files
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import Graph
@@ -36,6 +36,9 @@ def convert(
     activations: str | None = None,
     until: str | None = None,
     frontend: str | dict[str, Any] | None = None,
+    ram: int | None = None,
+    board: str | None = None,
+    stream_input: bool = False,
 ) -> Conversion:
     """`labels` is a file or a list of names. The options are those of `kernlet convert`."""
     check_options(calibrate, weights, activations)
@@ -43,21 +46,27 @@ def convert(
     names = None if labels is None else label_files.read(labels)
     if logits and softmax:
         raise KernletError("--logits drops a final softmax and --softmax adds one: leave one of them out")
-    graph, earlier = _read(Path(source), [input_shape] if isinstance(input_shape, str) else input_shape, until)
-    settings = settings or earlier.frontend
-    if logits:
-        cuts.drop_softmax(graph)
-    if softmax:
-        cuts.add_softmax(graph)
-    graph, report = quantize(graph, calibrate, weights, activations, settings)
-    channels.drop_dead_channels(graph)
-    program, _ = lower(graph)
+    path, report = Path(source), None
+    same_layers = calibrate is None and not any((logits, softmax, input_shape, weights, activations, until))
+    if same_layers and (stored := klm.read_if_unliftable(path)):  # Its memory can still be planned again.
+        program = earlier = stored
+    else:
+        graph, earlier = _read(path, [input_shape] if isinstance(input_shape, str) else input_shape, until)
+        if logits:
+            cuts.drop_softmax(graph)
+        if softmax:
+            cuts.add_softmax(graph)
+        graph, report = quantize(graph, calibrate, weights, activations, settings or earlier.frontend)
+        channels.drop_dead_channels(graph)
+        program, _ = lower(graph)
     if names is None and until is None:
         names = earlier.labels
     if names is not None:
         label_files.check(names, program)
         program.labels = names
-    program.frontend = frontends.check(settings, [program.tensors[index] for index in program.inputs])
+    inputs = [program.tensors[index] for index in program.inputs]
+    program.frontend = frontends.check(settings or earlier.frontend, inputs)
+    program = planning.choose(program, ram, board, stream_input)
     known_answer.attach(program)
     return Conversion(program, report)
 

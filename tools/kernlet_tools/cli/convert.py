@@ -31,9 +31,14 @@ from kernlet_tools.files import write_whole
 @click.option("--activations", type=click.Choice(quantize.ACTIVATIONS), help="What --calibrate quantises tensors to.")
 @click.option("--until", metavar="LAYER", help="End the model at this layer, to use its features.")
 @click.option("--frontend", metavar="KIND[,NAME=VALUE...]", help=frontends.HELP)
+@click.option(
+    "--ram", type=click.IntRange(1), metavar="BYTES", help="Take the fastest plan whose whole heap is within this."
+)
+@click.option("--board", type=options.BOARD, help="Take the fastest plan that fits this board.")
+@click.option("--stream-input", is_flag=True, help="Read the input's rows from a source, as the model needs them.")
 @options.as_json
 def command(source: Path, path: Path | None, as_json: bool, **settings: Any) -> None:
-    """Turn a .tflite or .onnx model, or a C array that holds a .tflite, into a .klm."""
+    """Turn a .tflite or .onnx model, or a C array that holds a .tflite, into a .klm, or plan a .klm again."""
     path = path or Path(source.name).with_suffix(".klm")
     if path.exists() and any(
         path.samefile(kept) for kept in (source, settings["labels"], settings["calibrate"]) if kept

@@ -13,7 +13,7 @@ import numpy as np
 from kernlet._operators import float32, strides
 from kernlet_sim.klm.program import Program, Step
 
-from kernlet_tools import limits
+from kernlet_tools import limits, planning
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import FLOAT, Graph, Type, Value, constant, variable
 from kernlet_tools.importers import klm_selection
@@ -24,14 +24,9 @@ from kernlet_tools.operations.functions import Function
 
 def load(path: Path, until: str | None = None) -> tuple[Graph, Program]:
     """A saved network is cut at `until` here, before its layers can fuse with those that follow."""
-    limits.check("bytes in its file", path.stat().st_size)
-    try:
-        program = Program.read(path)
-    except ValueError as error:
-        raise KernletError(f"{path}: {error}") from None
-    for tensor in program.tensors:
-        if tensor.dtype not in ("float32", "int32"):
-            raise KernletError(f"{path} already computes in {tensor.dtype}: convert the file that it was made from")
+    program = _read(path)
+    if dtype := _quantised_to(program):
+        raise KernletError(f"{path} already computes in {dtype}: convert the file that it was made from")
     if until is not None and is_network(program):
         results = {step.name: step.out for step in program.steps}
         if until not in results:
@@ -39,6 +34,24 @@ def load(path: Path, until: str | None = None) -> tuple[Graph, Program]:
         program.outputs = [results[until]]
         program.tensors[results[until]].name = until
     return _Lifter(program).lift(), program
+
+
+def read_if_unliftable(path: Path) -> Program | None:
+    """A quantised .klm as it is. None for any other file."""
+    program = _read(path) if path.suffix.lower() == ".klm" and path.is_file() else None
+    return program if program and _quantised_to(program) else None
+
+
+def _read(path: Path) -> Program:
+    limits.check("bytes in its file", path.stat().st_size)
+    try:
+        return planning.layer_by_layer(Program.read(path))
+    except ValueError as error:
+        raise KernletError(f"{path}: {error}") from None
+
+
+def _quantised_to(program: Program) -> str | None:
+    return next((tensor.dtype for tensor in program.tensors if tensor.dtype not in ("float32", "int32")), None)
 
 
 def is_network(program: Program) -> bool:

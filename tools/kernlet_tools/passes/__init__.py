@@ -1,7 +1,7 @@
 """Rewrites of a graph, in place. Each pass is a function of the graph that leaves its results as they were."""
 
 from kernlet_tools.graph import Graph
-from kernlet_tools.passes import bands, flatten, fusion, shapes, tables, tidy, types, variables
+from kernlet_tools.passes import flatten, fusion, shapes, tables, tidy, types, variables
 
 
 def simplify(graph: Graph) -> None:
@@ -31,7 +31,6 @@ def legalize(graph: Graph) -> None:
         shapes.split_groups,
         shapes.split_wide_padding,
         shapes.split_batches,
-        bands.pool_in_bands,
         shapes.flatten_reductions,
         shapes.spell_out_broadcasts,
         variables.read_in_place,
