@@ -20,7 +20,7 @@ MODELS = sorted(FOLDER.glob("*.klm"))
 each_model = pytest.mark.parametrize("path", MODELS, ids=lambda path: path.stem)
 
 SCRIPT = """
-import kernlet
+import io, kernlet
 
 def run(path, runs):
     results = []
@@ -28,9 +28,12 @@ def run(path, runs):
         for number in 0, 1, 2, 0:
             if number == 0:
                 model.reset()
-            for index, raw in enumerate(runs[number]):
-                model.inputs[index].data[:] = raw
-            model.invoke()
+            if str(path).endswith("streamed.klm"):
+                model.invoke(io.BytesIO(runs[number][0]))
+            else:
+                for index, raw in enumerate(runs[number]):
+                    model.inputs[index].data[:] = raw
+                model.invoke()
             results.append([bytes(output.data) for output in model.outputs])
     return results
 """
@@ -79,5 +82,5 @@ def test_labels_and_settings():
 
 def test_every_operator_and_packing_is_in_a_stored_file():
     steps = [step for path in MODELS for step in Program.read(path).steps]
-    assert {step.op for step in steps} == set(operator_fields())
+    assert {step.op for step in steps} == {*operator_fields(), "read_rows"}
     assert {step.packing for step in steps} >= set(PACKINGS)

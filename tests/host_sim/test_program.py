@@ -59,7 +59,8 @@ def one_step_of_each(tmp_path_factory):
     folder, batch = tmp_path_factory.mktemp("steps"), np.random.default_rng(0).normal(size=(4, 3, 5, 2))
     programs = [converted(every_layer(dtype), folder) for dtype in ("int8", "float32")]
     programs.append(converted(every_layer("float32"), folder, calibrate=batch, activations="int16"))
-    programs.insert(0, Program.read(Path(__file__).parents[1] / "compatibility/models/selection.klm"))
+    stored = Path(__file__).parents[1] / "compatibility/models"
+    programs[:0] = map(Program.read, [*sorted(stored.glob("chains_*.klm")), stored / "selection.klm"])
     return {step.op: (program, index) for program in programs for index, step in enumerate(program.steps)}
 
 

@@ -90,6 +90,30 @@ class ImageGraph(RandomGraph):
         return self.weighted("FULLY_CONNECTED", flat, (outputs, inputs), 0, (1, outputs))
 
 
+def mobilenet_v2(size, classes=1000):
+    """MobileNetV2 of width 0.35 on a colour image, with random int8 weights."""
+    graph = ImageGraph(0, "int8")
+    graph.quantisation = lambda span: (0.02, 0)
+    x = graph.layer(graph.model.input((1, size, size, 3), "int8", 0.02, 0), (3, 3), 16, 2, activation="RELU6")
+    stages = (1, 8, 1, 1), (6, 8, 2, 2), (6, 16, 3, 2), (6, 24, 4, 2), (6, 32, 3, 1), (6, 56, 3, 2), (6, 112, 1, 1)
+    for expansion, channels, blocks, stride in stages:
+        for block in range(blocks):
+            y = x if expansion == 1 else graph.layer(x, (1, 1), expansion * x.shape[3], activation="RELU6")
+            y = graph.layer(y, (3, 3), y.shape[3], 1 if block else stride, depthwise=True, activation="RELU6")
+            y = graph.layer(y, (1, 1), channels)
+            x = graph.model.op("ADD", [x, y]) if y.shape == x.shape else y
+    x = graph.layer(x, (1, 1), 1280, activation="RELU6")
+    return graph.model.to_bytes(graph.flat_dense(graph.mean(x, "MEAN"), classes))
+
+
+def small_cnn(dtype="int8", size=48):
+    """Its first layers' results are far larger than its input and its weights."""
+    graph = ImageGraph(1, dtype)
+    x = graph.model.input((1, size, size, 3), dtype, *graph.quantisation(4), name="image")
+    x = graph.layer(graph.layer(x, (1, 1), 12), (3, 3), 12, 2, depthwise=True)
+    return graph.model.to_bytes(graph.flat_dense(graph.layer(x, (1, 1), 2, 2), 4))
+
+
 def randomly_chained(program, random, stream=False):
     """A plan with chains of any lengths and heights, as it reads back from its file."""
     plain = assembly.unplaced(program)

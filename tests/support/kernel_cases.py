@@ -13,7 +13,7 @@ from kernlet._operators import int8
 from kernlet_sim import oracles
 from kernlet_sim.klm.program import operator_fields
 
-from tests.support import int16_cases, selection_cases
+from tests.support import int16_cases, running_cases, selection_cases
 
 _EDGES = (1, 2, 3, 4, 5, 6, 7, 8, 9, 12, 15, 16, 17, 31, 32, 33)
 
@@ -32,6 +32,7 @@ class Case:
     channels: int = 0  # if not 0, b has this many records
     in_place: str = ""  # the operand that is also out
     whole: bool = False  # whether out has no rows, so that the case cannot be stopped part-way
+    by_rows: bool = False  # whether its calls must come in order, each with the records of its own rows
 
 
 class Draw:
@@ -297,7 +298,7 @@ MAKERS = {
     "bilinear_i8": bilinear,
     **{
         name: lambda draw, make=make: Case(**make(draw))
-        for name, make in (int16_cases.MAKERS | selection_cases.MAKERS).items()
+        for name, make in (int16_cases.MAKERS | running_cases.MAKERS | selection_cases.MAKERS).items()
     },
 }
 
@@ -328,6 +329,8 @@ def encoded_case(operator, seed, number, maker=None):
     bands = draw.cuts(case.rows)
     calls = [(*band, *tile) for tile in tiles for band in bands]
     calls = [calls[index] for index in draw.random.permutation(len(calls))]
+    if case.by_rows:
+        calls = [(*band, *(row * case.channels // case.rows for row in band)) for band in bands]
     if not case.whole:  # Stopping early shows a call that writes more than its share.
         calls = calls[: draw.among(len(calls), len(calls), draw.between(1, len(calls)))]
         done = np.zeros(expected.size, bool).reshape(case.rows, -1, case.channels or 1)

@@ -144,8 +144,10 @@ def survivors(program: Program) -> list[int]:
     for step in reversed(program.steps[max([len(program.steps) - 6, *(loop.end for loop in program.loops), 0]) :]):
         out = program.tensors[step.out]
         covered = any(start < out.offset + out.nbytes and out.offset < start + size for start, size in written)
-        if not covered and out.held is None and step.op not in RUNNING:
-            intact.append(step.out)
+        if not covered and out.held is None:
+            # A running step's integer result is a view of its sums.
+            views = [index for index, tensor in enumerate(program.tensors) if tensor.view_of == step.out]
+            intact.append(views[0] if step.op in RUNNING and views else step.out)
         written += [(out.offset, out.room), step.spare or (0, 0)]
     owners = [program.tensors[index].view_of for index in program.outputs]
     return [index for index in intact if index not in owners][:2]

@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from kernlet_sim.klm.program import Program, Step
 
 # Each result depends on the operands' elements at its own place alone, so `out` may lie exactly over an operand.
-BINARY = ("add_i8", "multiply_i8", "extremum_i8", "binary_i16", "binary_f32")
+BINARY = ("add_i8", "multiply_i8", "extremum_i8", "binary_i16", "binary_i32", "binary_f32")
 UNARY = ("lookup_8", "lookup_i16", "rescale_i16", "formula_f32", "quantize", "dequantize")
 ELEMENTWISE = BINARY + UNARY
-WINDOWS = ("conv_i16", "pool_i16") + tuple(
+WINDOWS = ("conv_i16", "pool_i16", "depthwise_wide") + tuple(
     f"{name}_{dtype}" for name in ("conv", "depthwise", "max_pool", "average_pool") for dtype in ("i8", "f32")
 )
 RUNNING = ("running_pool", "running_pool_f32", "running_dense", "running_dense_f32")

@@ -9,7 +9,7 @@ from kernlet_sim.klm.reach import ELEMENTWISE
 
 from kernlet_tools.errors import KernletError
 from kernlet_tools.lowering import planner
-from kernlet_tools.planning import packing
+from kernlet_tools.planning import packing, running
 from kernlet_tools.planning.schedule import Schedule
 from kernlet_tools.planning.search import Segment
 from kernlet_tools.planning.stages import along_rows, row_bytes, stage
@@ -23,6 +23,7 @@ def unplaced(program: Program) -> Program:
     ]
     copy = replace(program, tensors=tensors, chains=[], extras=list(program.extras))
     _set_steps(copy, [[] if step.op == "read_rows" or is_slide(step) else [replace(step)] for step in program.steps])
+    running.restore(copy)
     return copy
 
 
@@ -85,12 +86,13 @@ def assemble(plain: Program, segments: Sequence[Segment], kept: list[int], large
         segments = [Segment(0, 1, 1 << 40, 0), *segments]
     for first, end, *_ in segments:
         program.steps[first:end] = [along_rows(program, step) for step in program.steps[first:end]]
+        running.substitute(program, end - 1)
     lives = planner.lifetimes(program, (), kept)
     groups = [[step] for step in program.steps]
     schedules, added = [], 0
     for first, end, height, *_ in segments:
         stages = [found for step in program.steps[first:end] if (found := stage(program, step))]
-        banded = {found.out.owner for found in stages}
+        banded = {found.out.owner for found in stages if not found.step.serial}
         banded = {owner for owner in banded if first <= lives[owner].first and lives[owner].last < end}
         schedules.append(Schedule(program, stages, height, banded))
         calls, slides = schedules[-1].calls()

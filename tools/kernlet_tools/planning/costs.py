@@ -6,7 +6,7 @@ from kernlet_sim.klm.reach import RUNNING
 CALL_BYTES = 16
 STEP_BYTES = 100
 LONGEST_CALL = 1_400_000  # cycles, so that steps() keeps its short slices
-_TILE = 4096  # bytes of weights that a step outside a chain reads at once
+TILE = 4096  # bytes of weights that a step outside a chain reads at once
 _WORK = {"conv_i8": 3072, "depthwise_i8": 2048, "dense_i8": 2048}
 _CALL_CYCLES = 700
 _SLIDE_CYCLES = 2.5  # a byte
@@ -19,12 +19,12 @@ def work(step: Step) -> int:
 def held_weights(step: Step) -> int:
     """The bytes of records that are in RAM throughout a chain."""
     size = step.channels * step.record
-    return min(size, max(_TILE, size // step.rows)) if step.op in RUNNING else size
+    return min(size, max(TILE, size // step.rows)) if step.op in RUNNING else size
 
 
 def whole_scratch(step: Step) -> int:
     """What a step outside a chain needs beside its tensors."""
-    return work(step) + min(step.channels * step.record, max(_TILE, step.record))
+    return work(step) + min(step.channels * step.record, max(TILE, step.record))
 
 
 def scratch(program: Program) -> list[int]:

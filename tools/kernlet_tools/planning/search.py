@@ -13,7 +13,8 @@ from kernlet_sim.klm.reach import Reach
 
 from kernlet_tools.lowering import placement, planner
 from kernlet_tools.planning import costs
-from kernlet_tools.planning.stages import Stage, chainable
+from kernlet_tools.planning.running import running
+from kernlet_tools.planning.stages import Stage, chainable, stage
 
 _HEIGHTS = (24, 96, 384, 1536)  # See Stage.band.
 _LONGEST = 48  # steps in a chain
@@ -104,6 +105,10 @@ class _Flow:
         ]
         self.ceiling = max(whole.peak for whole in self.wholes)
         self.stages = chainable(program)
+        self.endings = [found and stage(program, running(program, found.step) or found.step) for found in self.stages]
+        self.slower = [
+            found.step.cost - step.cost if found else 0 for found, step in zip(self.endings, program.steps, strict=True)
+        ]
 
     def chains(self, end: int) -> Iterator[Segment]:
         for height in _HEIGHTS:
@@ -115,9 +120,9 @@ class _Flow:
         overwritable: dict[int, _Demand] = {}  # The whole tensors that it reads for the last time
         whole, largest_made = self.live[end - 1] - self.dying[end - 1], 0
         kept = passing = weights = work = table = 0
-        cycles = 0.0
+        cycles = float(self.slower[end - 1])
         for first in range(end - 1, max(end - _LONGEST, 0) - 1, -1):
-            found = self.stages[first]
+            found = (self.endings if first == end - 1 else self.stages)[first]
             if found is None:
                 return
             step, out = found.step, found.out

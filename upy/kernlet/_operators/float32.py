@@ -46,6 +46,9 @@ FIELDS = {
     "quantize": "inner size scale zero_point low high",
     # The reverse: float32(q - zero_point)·scale. Integers of one byte are unsigned if `signed` is 0.
     "dequantize": "inner size signed scale zero_point",
+    # These take their input's rows as they come: see "Running sums" in docs/steps.md.
+    "running_pool_f32": "height count inner function divisor low high",
+    "running_dense_f32": "height inputs outputs low high",
 }
 
 BINARY = ("add", "sub", "mul", "div", "min", "max")

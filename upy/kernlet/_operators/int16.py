@@ -28,4 +28,7 @@ FIELDS = {
     # [rows, count], to a scale of 2^-15. b holds 513 int16 knots of e^x from -10 to 0, then 513 of 1/x from 1 to 2.
     # rescale(a - the row's largest) is x in units of 10/65535.
     "softmax_i16": "count multiplier shift",
+    # These two take int8 too, by `size`, and their input's rows as they come: see "Running sums" in docs/steps.md.
+    "running_pool": "size height count inner function bias multiplier shift out_zero_point low high",
+    "running_dense": "size height inputs outputs zero_point long_sum out_zero_point low high",
 }

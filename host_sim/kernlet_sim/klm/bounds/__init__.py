@@ -6,13 +6,13 @@ RULES has a function for each operator. It takes a Check, and states all that th
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from kernlet_sim.klm.bounds import arithmetic, selection
+from kernlet_sim.klm.bounds import arithmetic, running, selection
 from kernlet_sim.klm.bounds.check import Check
 
 if TYPE_CHECKING:
     from kernlet_sim.klm.program import Program, Step
 
-RULES: dict[str, Callable[[Check], None]] = arithmetic.RULES | selection.RULES
+RULES: dict[str, Callable[[Check], None]] = arithmetic.RULES | running.RULES | selection.RULES
 
 
 def check_step(program: "Program", step: "Step", turns: int) -> None:
