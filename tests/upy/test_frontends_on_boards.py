@@ -7,7 +7,10 @@ import json
 
 import numpy as np
 import pytest
-from kernlet import audio, f32
+from kernlet import audio, f32, image
+from kernlet_sim.oracle import Oracle
+from kernlet_tools.convert import convert
+from kernlet_tools.frontends.target import Target
 
 from tests.support.boards import BOARDS, KERNELS, run_on
 from tests.support.signals import CLIPS, WORDS, clip, frame, picture, public_model, shaking, sound
@@ -286,3 +289,44 @@ def test_the_pico_resizes_a_frame_in_time():
     """
     times = list(map(int, run_on("rpi_pico", script, {"frame": frame(picture(160, 120), "rgb565_be")[0]}).split()))
     assert len(times) == 3 and max(times) < 23_000
+
+
+_STREAMING = """
+import io, micropython, kernlet
+from kernlet import image
+
+camera = io.BytesIO(open("frames", "rb").read())
+model = kernlet.load("streamed.klm")
+frontend = image.Frontend(model, 40, 30, "rgb565_be", source=camera, std=1)
+
+def run():
+    micropython.heap_lock()
+    model.invoke(frontend)
+    micropython.heap_unlock()
+    print(model.outputs[0].tolist())
+
+run()
+run()
+try:
+    model.invoke(frontend)
+except EOFError:
+    camera.seek(0)
+    next(model.steps(frontend))  # and abandon it
+    camera.seek(0)
+    run()
+model.classify(frontend)
+print(model.outputs[0].tolist())
+"""
+
+
+def test_a_model_reads_a_camera_through_the_front_end(corpus):
+    path = corpus / "public/resnet8/model.tflite"
+    pixels = frame(picture(40, 75), "rgb565_be")[0]  # Two frames and a half
+    whole, expected = convert(path).program, []
+    target = Target.of(whole.tensors[whole.inputs[0]]).tensor()
+    for start in 0, 2400:
+        image.Frontend(target, 40, 30, "rgb565_be", std=1).feed(pixels[start : start + 2400])
+        expected.append(Oracle(whole).invoke(np.asarray(target)[None])[0][0].tolist())
+    files = {"frames": pixels, "streamed.klm": convert(path, stream_input=True).program.to_bytes()}
+    printed = run_on("rpi_pico", _STREAMING, files).splitlines()
+    assert expected[0] != expected[1] and list(map(json.loads, printed)) == expected * 2
