@@ -88,7 +88,7 @@ def _holds_nan(floats: Tensor) -> bool:
 
 
 def from_array(value: "Values", target: "Tensor | None" = None) -> "Values":
-    """A float array or numpy array, in a form that tensor() takes. Integers might be raw or real, so they are refused."""
+    """An array of floats, in a form that tensor() takes. Integers might be raw or real, so they are refused."""
     if type(value).__name__ == "array" and len(value) and isinstance(value[0], float):
         return Tensor((len(value),), "float32", value) if len(bytes(memoryview(value)[:1])) == 4 else value
     if getattr(getattr(value, "dtype", None), "kind", "") == "f":
