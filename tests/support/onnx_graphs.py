@@ -162,3 +162,43 @@ def recurrent_network(kind, seed=0):
     sequence, last = getattr(net, kind)(x, *weights, hidden_size=12, outputs=2)
     summary = net.Concat(net.Flatten(last), net.Flatten(net.ReduceMean(sequence, [0])), axis=1)
     return net, net.Gemm(summary, net.weights(4, 24), transB=1)
+
+
+def damaged(content, random):
+    """Bytes changed anywhere, or a well-formed file with one thing wrong in its graph."""
+    if random.integers(3) == 0:
+        data = bytearray(content)
+        for place in random.integers(len(data), size=random.integers(1, 4)):
+            data[place] = random.integers(256)
+        return bytes(data[: len(data) if random.integers(9) else random.integers(len(data))])
+
+    def pick(choices):
+        return choices[random.integers(len(choices))]
+
+    model = onnx.ModelProto.FromString(content)
+    graph, number = model.graph, pick([0, 1, 2, 3, -1, -2, 7, 1000, 1 << 31, -(1 << 62)])
+    node, other, way = pick(graph.node), pick(graph.node), random.integers(7)
+    tensor = pick(graph.initializer or [onnx.TensorProto()])
+    if way == 0:
+        node.op_type = other.op_type
+    elif way == 1 and node.input:
+        node.input[random.integers(len(node.input))] = pick(["", other.output[0], tensor.name, "x0"])
+    elif way == 2 and node.attribute:
+        attribute = pick(node.attribute)
+        if attribute.ints:
+            attribute.ints[random.integers(len(attribute.ints))] = number
+        else:
+            attribute.i = number
+    elif way == 3 and tensor.raw_data:
+        array = onnx.numpy_helper.to_array(tensor).copy()
+        array.flat[random.integers(array.size)] = np.array(pick([number, np.nan if array.dtype == "f" else 0])).astype(
+            array.dtype
+        )
+        tensor.raw_data = array.tobytes()
+    elif way == 4:
+        tensor.data_type, tensor.dims[:] = pick([tensor.data_type, random.integers(30)]), tensor.dims[:: pick([-1, 2])]
+    elif way == 5:
+        pick(graph.input[0].type.tensor_type.shape.dim).dim_value = number
+    else:
+        del pick([node.input, node.output, node.attribute])[-1:]
+    return model.SerializeToString()

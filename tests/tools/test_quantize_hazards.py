@@ -78,10 +78,10 @@ def test_an_infinite_constant_that_is_no_mask_is_blamed(tmp_path):
         calibrated(net, net.Max(net.input(1, 2), [-np.inf, 0]), tmp_path)
 
 
-def head(net):
+def head(net, size=640.0):
     x = net.input(1, 6, 8)
     boxes, scores = (net.Sigmoid(net.MatMul(x, net.weights(8, count))) for count in (4, 2))
-    return net.Concat(net.Mul(boxes, 640.0), scores, axis=2)
+    return net.Concat(net.Mul(boxes, size), scores, axis=2)
 
 
 @pytest.mark.parametrize("dtype", ["int8", "int16"])
@@ -105,7 +105,9 @@ def test_a_join_inside_the_model_is_warned_of(tmp_path):
     path = net.save(net.MatMul(head(net), net.weights(6, 3)), tmp_path / "m.onnx")
     np.save(tmp_path / "x.npy", net.samples(100)[0])
     done = CliRunner().invoke(main, ["convert", str(path), "-o", f"{path}.klm", "--calibrate", str(tmp_path / "x.npy")])
-    assert "'Sigmoid3_0' is 100% wrong" in done.stderr and "joined with larger values" in done.stderr
+    assert "'Sigmoid3_0' is 100% wrong" in done.stderr and "Scale the parts alike" in done.stderr
+    net = Net()
+    assert not calibrated(net, net.MatMul(head(net, 1.0), net.weights(6, 3)), tmp_path)[0].report.warnings
 
 
 def test_a_large_error_names_its_layer_and_the_remedy_works(tmp_path):

@@ -1,9 +1,15 @@
 """scikit-learn's models, exported by skl2onnx, give scikit-learn's own results."""
 
+import os
+
 import numpy as np
 import pytest
+from kernlet_sim import boards
+from kernlet_sim.klm import validation
 from kernlet_sim.oracle import Oracle
 from kernlet_tools.convert import convert
+from kernlet_tools.device import build
+from kernlet_tools.errors import KernletError
 from skl2onnx import to_onnx
 from sklearn import ensemble, linear_model, preprocessing, svm
 from sklearn.calibration import CalibratedClassifierCV
@@ -14,6 +20,9 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
+
+from tests.support.boards import session
+from tests.support.onnx_graphs import damaged
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -184,3 +193,36 @@ def test_trees_after_a_scaler_that_divides_agree_on_the_thresholds(tmp_path):
     model = scaled(ensemble.RandomForestClassifier(10, random_state=0)).fit(x[:150], x[:150, :3].sum(1).astype(int) % 3)
     program = converted(model, x, tmp_path, {preprocessing.StandardScaler: {"div": "div"}})
     assert_near(Oracle(program).predict(x), model.predict_proba(x))
+
+
+@pytest.mark.parametrize("kind", ["forest", "svc with probabilities", "logistic", "bayes"])
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_damaged_files_are_refused_or_give_a_sound_model(kind, tmp_path):
+    (x, y), random, refused = data(2, 40), np.random.default_rng(0), 0
+    content = to_onnx(CLASSIFIERS[kind]().fit(x, y), x[:1]).SerializeToString()
+    for _ in range(int(os.environ.get("KERNLET_FUZZ", 25))):
+        (tmp_path / "model.onnx").write_bytes(damaged(content, random))
+        try:
+            validation.check(convert(tmp_path / "model.onnx").program)
+        except KernletError:
+            refused += 1
+    assert refused
+
+
+def test_a_forest_runs_on_the_pico_within_three_tenths_of_a_millisecond(tmp_path):
+    x, y = data(4, 2000)
+    model = ensemble.RandomForestClassifier(10, max_depth=5, random_state=0).fit(x, y)
+    files = build.with_plan("m.klm", converted(model, x, tmp_path).to_bytes(), boards.known()["rpi_pico"], "default")
+    script = f"""
+import gc, kernlet, time
+model = kernlet.load("m.klm")
+print(model.classify({x[0].tolist()})[0])
+gc.collect()
+start = time.ticks_us()
+for _ in range(100):
+    model.invoke()
+print(time.ticks_diff(time.ticks_us(), start) // 100)
+"""
+    with session("rpi_pico", files, "default") as connection:
+        label, microseconds = connection.run(script, 120).split()  # The emulator's clock counts cycles.
+    assert label == str(model.predict(x[:1])[0]) and int(microseconds) <= 300

@@ -30,6 +30,9 @@ def prepare(file: File, b: Builder) -> list[str] | None:
     producers = {name: node for node in graph.node for name in node.output}
     stored = {tensor.name: tensor for tensor in graph.initializer}
 
+    if file.producer == "skl2onnx":
+        _find_softmaxes(producers)
+
     def trail(name: str) -> list[str]:
         """The tensors that this one is picked or reshaped from, in turn, with any table that it is looked up in."""
         names = [name]
@@ -53,3 +56,12 @@ def prepare(file: File, b: Builder) -> list[str] | None:
     del graph.output[:]
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in dict.fromkeys(outputs))
     return [name.decode() if isinstance(name, bytes) else str(name) for name in classes]
+
+
+def _find_softmaxes(producers: dict[str, onnx.NodeProto]) -> None:
+    """skl2onnx writes a mixture's probabilities as exp(x - log Σ exp x), with the sum along each row."""
+    for node in producers.values():
+        difference = producers.get(node.input[0], node) if node.op_type == "Exp" else node
+        total = producers.get(difference.input[1], node) if difference.op_type == "Sub" else node
+        if (node.op_type, total.op_type) == ("Exp", "ReduceLogSumExp") and total.input[0] == difference.input[0]:
+            node.op_type, node.input[0] = "Softmax", total.input[0]
