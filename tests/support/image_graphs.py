@@ -90,7 +90,7 @@ class ImageGraph(RandomGraph):
         return self.weighted("FULLY_CONNECTED", flat, (outputs, inputs), 0, (1, outputs))
 
 
-def mobilenet_v2(size, classes=1000):
+def mobilenet_v2(size, classes=10):
     """MobileNetV2 of width 0.35 on a colour image, with random int8 weights."""
     graph = ImageGraph(0, "int8")
     graph.quantisation = lambda span: (0.02, 0)

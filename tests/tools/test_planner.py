@@ -20,10 +20,17 @@ def chain(sizes):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_chain_takes_its_input_and_its_largest_pair(seed):
-    sizes = (4 * np.random.default_rng(seed).integers(1, 100, 12)).tolist()
+    sizes = (16 * np.random.default_rng(seed).integers(1, 100, 12)).tolist()
     program = chain(sizes)
     plan(program)
     assert program.arena == sizes[0] + max(a + b for a, b in zip(sizes[1:], sizes[2:], strict=False))
+
+
+def test_long_tensors_start_on_16_bytes_and_short_ones_on_4():
+    program = chain([490, 300, 12, 8, 260, 300])
+    plan(program)
+    assert all(tensor.offset % (16 if tensor.size >= 256 else 4) == 0 for tensor in program.tensors)
+    assert program.arena < 490 + 260 + 300 + 32
 
 
 def test_in_place_steps_share_memory_but_never_with_an_input():

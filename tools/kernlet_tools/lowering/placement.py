@@ -7,6 +7,7 @@ from itertools import accumulate
 from typing import Any
 
 _BUCKET = 32  # steps; blocks are filed by when they live, so that finding a block's neighbours is not a full search
+_LONG = 256  # bytes; a vector unit is fastest when a tensor this long starts on a multiple of 16
 
 Interval = tuple[int, int]
 
@@ -22,6 +23,10 @@ class Block:
     # For a block that it may partly cover: the open intervals in which its offset less the other's must not lie
     clashes: dict["Block", list[Interval]] = field(default_factory=dict, repr=False)
 
+    def aligned(self, offset: int) -> int:
+        """The next offset at which it may start."""
+        return offset + 15 & ~15 if self.size >= _LONG else offset
+
 
 Offsets = dict[Block, int]
 
@@ -34,7 +39,7 @@ def place(blocks: list[Block], steps: int) -> Offsets:
     for order in orders(needs):
         for ceiling in least, 0:
             placements.append(fit(sorted(blocks, key=order), ceiling))
-            if height(placements[-1]) == least:
+            if height(placements[-1]) < least + 16:
                 return placements[-1]
     return min(placements, key=height)
 
@@ -64,9 +69,11 @@ def fit(blocks: list[Block], ceiling: int = 0, cuts: Sequence[int] = ()) -> Offs
 
     The fixed blocks lie below the floor. Without a ceiling, no block crosses any of the offsets `cuts`.
     """
-    fixed = [block for block in blocks if block.fixed]
-    *starts, floor = accumulate((block.size for block in fixed), initial=0)
-    offsets = dict(zip(fixed, starts, strict=True))
+    offsets, floor = {}, 0
+    for block in blocks:
+        if block.fixed:
+            offsets[block] = block.aligned(floor)
+            floor = offsets[block] + block.size
     alive: dict[int, list[Block]] = defaultdict(list)
     born: dict[int, list[Block]] = defaultdict(list)
     for block in blocks:
@@ -78,13 +85,14 @@ def fit(blocks: list[Block], ceiling: int = 0, cuts: Sequence[int] = ()) -> Offs
             if other.first <= block.last and block.first <= other.last:
                 for low, high in block.clashes.get(other, [(-block.size, other.size)]):
                     forbidden.append((offsets[other] + low, offsets[other] + high))
-        offset = top = floor
+        offset = top = lowest = block.aligned(floor)
         for low, high in sorted(forbidden):
             if low < offset < high:
-                offset = high
+                offset = block.aligned(high)
             if high > top:
                 top = high
-        offsets[block] = ceiling - block.size if offset > floor and top + block.size <= ceiling else offset
+        highest = block.aligned(ceiling - block.size)
+        offsets[block] = highest if offset > lowest and top <= highest else offset
         born[first].append(block)
         for bucket in first, *later:
             alive[bucket].append(block)
@@ -95,9 +103,13 @@ def height(offsets: Offsets) -> int:
     return max(offset + block.size for block, offset in offsets.items())
 
 
+def floor_of(offsets: Offsets) -> int:
+    return max((offset + block.size for block, offset in offsets.items() if block.fixed), default=0)
+
+
 def gaps(offsets: Offsets, steps: int) -> Iterator[tuple[int, int, int]]:
     """For each step: the size and offset of the largest gap between its blocks, and where the highest one ends."""
-    floor = sum(block.size for block in offsets if block.fixed)
+    floor = floor_of(offsets)
     born = defaultdict(list)
     for block in offsets:
         if not block.fixed:

@@ -4,7 +4,6 @@ search.py sketches the plans that are worth having, and assembly.py makes a Prog
 chain's calls, and packing.py places the tensors.
 """
 
-from collections.abc import Iterator
 from functools import cache
 
 from kernlet_sim import boards
@@ -35,8 +34,7 @@ def choose(program: Program, ram: int | None = None, board: str | None = None, s
     """The plan that `kernlet convert` takes with these options. Its known-answer case has to be made again."""
     program = layer_by_layer(program)
     if ram is None and board is None:
-        small = program.arena - sum(program.tensors[index].nbytes for index in program.inputs) < _WORTH_CHAINING
-        return program if small and not stream_input else _smallest(Plans(program, stream_input))
+        return _smallest(Plans(program, stream_input)) if stream_input or _may_gain(program) else program
     if board is not None and board not in boards.known():
         raise KernletError(f"there is no board {board!r}: choose from {', '.join(boards.known())}")
     chip = boards.known()[board or _USUAL_BOARD]
@@ -60,10 +58,12 @@ class Plans:
         self.program = cache(self._assemble)
 
     def _assemble(self, sketch: search.Sketch) -> Program:
-        return assembly.assemble(self._plain, sketch.chains, self._kept, self._largest_block)
+        return assembly.assemble(self._plain, sketch.segments, self._kept, self._largest_block)
 
-    def __iter__(self) -> Iterator[Program]:
-        return map(self.program, self.sketches)
+
+def _may_gain(program: Program) -> bool:
+    sizes = [program.tensors[index].nbytes for index in {step.out for step in program.steps}]
+    return min(sum(size for size in sizes if size >= search.SMALL), program.arena) >= _WORTH_CHAINING
 
 
 def _smallest(plans: Plans) -> Program:

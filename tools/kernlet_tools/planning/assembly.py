@@ -82,6 +82,8 @@ def assemble(plain: Program, segments: Sequence[Segment], kept: list[int], large
     """`plain` is unplaced, and stays so."""
     program = replace(plain, tensors=[replace(tensor) for tensor in plain.tensors], chains=[])
     program.steps = [replace(step) for step in plain.steps]
+    cramped = {id(program.steps[segment.first]) for segment in segments if segment.cramped}
+    segments = [segment for segment in segments if not segment.cramped]
     if plain.streams_input and not any(segment.first == 0 for segment in segments):
         segments = [Segment(0, 1, 1 << 40, 0), *segments]
     for first, end, *_ in segments:
@@ -104,7 +106,8 @@ def assemble(plain: Program, segments: Sequence[Segment], kept: list[int], large
     for index, tensor in enumerate(program.tensors):
         if (owner := index if tensor.view_of is None else tensor.view_of) in sizes:
             tensor.held, tensor.start, tensor.offset = sizes[owner], tensor.offset, 0
-    packing.pack(program, schedules, planner.lifetimes(program, in_place(program), kept), largest_block)
+    times = {time for time, step in enumerate(program.steps) if id(step) in cramped}
+    packing.pack(program, schedules, planner.lifetimes(program, in_place(program), kept), times, largest_block)
     return program
 
 

@@ -15,8 +15,13 @@ _USUAL_BLOCK = 64 << 10  # Above this, an arena is cut where that costs little.
 _LITTLE = 1.02
 
 
-def pack(program: Program, schedules: list[Schedule], blocks: dict[int, Block], largest_block: int) -> None:
-    """Set the offsets, the arena's size and the spares. `largest_block` is 0 if there is no such limit."""
+def pack(
+    program: Program, schedules: list[Schedule], blocks: dict[int, Block], cramped: set[int], largest_block: int
+) -> None:
+    """Set the offsets, the arena's size and the spares.
+
+    The steps `cramped` get no more scratch memory than they must have. `largest_block` is 0 if there is no such limit.
+    """
     covered = []
     for chain, schedule in zip(program.chains, schedules, strict=True):
         for largest, *others in schedule.turns():
@@ -30,27 +35,35 @@ def pack(program: Program, schedules: list[Schedule], blocks: dict[int, Block], 
                     new.clashes[old] = schedule.clashes(out, source)
                     old.clashes[new] = [(-high, -low) for low, high in new.clashes[old]]
                     covered.append((chain, new, old))
-    scratch = costs.scratch(program)
+    scratch = costs.scratch(program, cramped)
     offsets = _place(list(dict.fromkeys(blocks.values())), scratch, largest_block)
     planner.set_offsets(program, blocks, offsets)
     for chain, new, old in covered:
         if new.clashes[old][-1][1] <= offsets[new] - offsets[old] < old.size and chain.end - chain.first == 1:
             chain.calls.sort(reverse=True)
-    for step, need, (size, start, top) in zip(
-        program.steps, scratch, placement.gaps(offsets, len(scratch)), strict=True
-    ):
-        if size < max(need + _DOUBT, program.arena - top):  # The runtime lengthens a spare that ends the arena.
+    _set_spares(program, offsets, scratch, cramped)
+
+
+def _set_spares(program: Program, offsets: Offsets, scratch: list[int], cramped: set[int]) -> None:
+    """The runtime lengthens a spare that ends the arena, but only as far as a step must have it."""
+    gaps = list(placement.gaps(offsets, len(scratch)))
+    chained = {time for chain in program.chains for time in range(chain.first, chain.end)}
+    for time, (step, need, (size, _, top)) in enumerate(zip(program.steps, scratch, gaps, strict=True)):
+        if costs.cramping_cycles(step) and time not in cramped | chained and size < need + _DOUBT:
+            program.arena = max(program.arena, top + need)
+    for step, need, (size, start, top) in zip(program.steps, scratch, gaps, strict=True):
+        if size < max(need + _DOUBT, program.arena - top):
             size, start = program.arena - top, top
         step.spare = (start, size) if size else None
 
 
 def _place(blocks: list[Block], scratch: list[int], largest_block: int) -> Offsets:
     height, offsets = _lowest(blocks, scratch)
-    floor, longest = sum(block.size for block in blocks if block.fixed), largest_block or _USUAL_BLOCK
+    floor, longest = placement.floor_of(offsets) + 15 & ~15, largest_block or _USUAL_BLOCK
     if height - floor <= longest:
         return offsets
-    biggest = max(block.size for block in blocks if not block.fixed)
-    sizes = sorted({biggest, max((height - floor) // 2 & ~3, biggest), max(longest & ~3, biggest)})
+    biggest = max(block.size + 15 & ~15 for block in blocks if not block.fixed)
+    sizes = sorted({biggest, max((height - floor) // 2 & ~15, biggest), max(longest & ~15, biggest)})
     cut = [_lowest(blocks, scratch, range(floor + size, 2 * height, size)) for size in sizes]
     cut_height, cut_offsets = min(cut, key=lambda found: found[0])
     return cut_offsets if largest_block or cut_height <= _LITTLE * height else offsets

@@ -18,6 +18,7 @@ from kernlet_tools.planning.stages import Stage, chainable, stage
 
 _HEIGHTS = (24, 96, 384, 1536)  # See Stage.band.
 _LONGEST = 48  # steps in a chain
+SMALL = 512  # bytes; a step on smaller tensors than this costs more in a chain than it can save
 _CYCLES_A_BYTE = 40  # what a byte of the table of calls counts for in a path's length
 _BOUNDS_APART = 1.015
 
@@ -31,24 +32,25 @@ class Segment(NamedTuple):
     peak: int  # bytes of tensors and scratch memory while it runs
     table: int = 0  # bytes for its calls, which stay throughout
     cycles: float = 0  # more than its steps take whole
+    cramped: bool = False  # A whole step that takes less scratch memory, and more time
 
 
 class Sketch(NamedTuple):
     heap: int
     cycles: float
-    chains: tuple[Segment, ...]
+    segments: tuple[Segment, ...]  # The chains and the cramped steps
 
 
 def sketches(program: Program, in_place: Collection[int], kept: list[int]) -> list[Sketch]:
     """Plans from the fastest to the smallest, each smaller than the last."""
     flow = _Flow(program, in_place, kept)
-    ending = [[whole, *flow.chains(whole.end)] for whole in flow.wholes]
+    ending = [[whole, *flow.others(whole)] for whole in flow.wholes]
     ceiling = max(whole.peak for whole in flow.wholes)
     floor = min(segment.peak for segments in ending for segment in segments)
     bounds = np.geomspace(floor, ceiling, int(np.log(ceiling / floor) / np.log(_BOUNDS_APART)) + 2) + 0.5
     lengths, choices = np.zeros((len(ending) + 1, len(bounds))), []
     for end, segments in enumerate(ending, 1):
-        first, _, _, peak, table, cycles = np.array(segments).T
+        first, _, _, peak, table, cycles, _ = np.array(segments).T
         paths = lengths[first.astype(int)] + (cycles + _CYCLES_A_BYTE * table)[:, None]
         paths[peak[:, None] > bounds] = np.inf
         lengths[end] = paths.min(0)
@@ -59,8 +61,8 @@ def sketches(program: Program, in_place: Collection[int], kept: list[int]) -> li
         while end := path[-1].first:
             path.append(ending[end - 1][choices[end - 1][bound]])
         heap = max(segment.peak for segment in path) + sum(segment.table for segment in path)
-        chains = tuple(segment for segment in reversed(path) if segment.height)
-        found.add(Sketch(heap, sum(segment.cycles for segment in path), chains))
+        unusual = tuple(segment for segment in reversed(path) if segment.height or segment.cramped)
+        found.add(Sketch(heap, sum(segment.cycles for segment in path), unusual))
     front: list[Sketch] = []
     for sketch in sorted(found, key=lambda sketch: (sketch.cycles, sketch)):
         if not front or sketch.heap < front[-1].heap:
@@ -91,7 +93,7 @@ class _Flow:
     """When each tensor of a layer-by-layer program is needed, and which steps can be chained."""
 
     def __init__(self, program: Program, in_place: Collection[int], kept: list[int]) -> None:
-        count = len(program.steps)
+        self.steps, count = program.steps, len(program.steps)
         self.blocks = planner.lifetimes(program, (), kept)
         self.live = placement.needs_by_step(list(self.blocks.values()), count)
         self.dying = [0] * (count + 1)
@@ -104,15 +106,23 @@ class _Flow:
             for time, step in enumerate(program.steps)
         ]
         self.ceiling = max(whole.peak for whole in self.wholes)
-        self.stages = chainable(program)
+        self.stages = [found if found and self._is_large(found) else None for found in chainable(program)]
         self.endings = [found and stage(program, running(program, found.step) or found.step) for found in self.stages]
         self.slower = [
             found.step.cost - step.cost if found else 0 for found, step in zip(self.endings, program.steps, strict=True)
         ]
 
-    def chains(self, end: int) -> Iterator[Segment]:
+    def _is_large(self, found: Stage) -> bool:
+        return any(self.blocks[reach.owner].size >= SMALL for reach in (found.out, *found.reads.values()))
+
+    def others(self, whole: Segment) -> Iterator[Segment]:
+        """The other ways to end with this step."""
+        step = self.steps[whole.first]
+        if cycles := costs.cramping_cycles(step):
+            saved = costs.whole_scratch(step) - costs.whole_scratch(step, cramped=True)
+            yield whole._replace(peak=whole.peak - saved, cycles=cycles, cramped=True)
         for height in _HEIGHTS:
-            yield from self._grow(end, height)
+            yield from self._grow(whole.end, height)
 
     def _grow(self, end: int, height: int) -> Iterator[Segment]:
         """Each chain that ends here, as one more step is put before it."""
@@ -151,7 +161,7 @@ class _Flow:
                 if read.last < end:
                     overwritable[reach.owner] = demands[reach.owner]
             calls = -(-step.rows // band)
-            weights, work = weights + costs.held_weights(step), max(work, costs.work(step))
+            weights, work = weights + costs.held_weights(step), max(work, costs.chained_work(step))
             table += calls * costs.CALL_BYTES
             cycles += (calls - 1) * costs.call_cycles(step)
             if kept + passing + weights > self.ceiling:

@@ -30,7 +30,9 @@ def _at_the_peak(program: Program) -> list[int]:
     """The largest tensors of the step or chain that needs the most."""
     blocks = planner.lifetimes(program, (), ())
     needs = zip(
-        placement.needs_by_step(list(blocks.values()), len(program.steps)), costs.scratch(program), strict=False
+        placement.needs_by_step(list(blocks.values()), len(program.steps)),
+        costs.scratch(program, range(len(program.steps))),
+        strict=False,
     )
     _, time = max((tensors + scratch, time) for time, (tensors, scratch) in enumerate(needs))
     live = [index for index, block in blocks.items() if block.first <= time <= block.last]
