@@ -40,3 +40,4 @@ class Choice:
     group: int = 1  # calls are best split at multiples of this many channels
     prepared: int = 0  # bytes of prepared weights for each `group` channels, or 0 if the variant has no prepare()
     halves: bool = False  # whether preparing at most half a group takes half of `prepared`
+    prepare_work: int = 0  # the bytes of work that prepare() needs

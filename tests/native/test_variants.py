@@ -95,6 +95,7 @@ def planned(name, isa, seed=SEED):
         header = {
             "params": str(layer.params),
             "work": draw.among(least, least, ample, draw.between(least, ample + 2000) & -4),
+            "prepare_work": choice.prepare_work,
             "record": case.b.shape[1] if case.channels else 0,
             "in_place": case.in_place,
             "tiles": tiles(draw, case, choice),

@@ -46,8 +46,10 @@ def run_case(case, params, start, a, b, expected):
             y = Guarded(prepared_size)
             for low, high, offset in pieces:
                 records = guarded(b[low * record : high * record]).view
-                spoil(works[0].view)
-                kernel.prepare(p.view, y.view[offset:], records, records, works[0].view, size, 0, 1, low, high)
+                work = Guarded(case["prepare_work"])
+                kernel.prepare(p.view, y.view[offset:], records, records, work.view, len(work.view), 0, 1, low, high)
+                if not work.intact():
+                    return "prepare() wrote outside work"
         checksum = crc32(y.view)
         for row, end_row, low, high, buffer, reuse, offset, needed in calls:
             if needed:  # the other rows may hold anything

@@ -1,4 +1,4 @@
-"""The cheapest way for each instruction set to load evenly spaced values."""
+"""The cheapest way for each instruction set to go through evenly spaced values."""
 
 from kernlet_native.compiler.builder import Function, Value
 from kernlet_native.compiler.ir import Label
@@ -9,12 +9,15 @@ class Walk:
 
     def __init__(self, f: Function, first: Value, length: Value, step: Value | int) -> None:
         self._f, self._step, self._end = f, step, first + length
-        # Thumb can add an index as it loads, and one that rises to zero needs no comparison.
+        # Thumb can add an index as it loads or stores, and one that rises to zero needs no comparison.
         self._indexed = f.target.indexes
         self._at = -length if self._indexed else f.variable(first)
 
     def load(self, kind: str = "i32") -> Value:
         return self._f.load(kind, self._end, self._at) if self._indexed else self._f.load(kind, self._at)
+
+    def store(self, kind: str, value: Value) -> None:
+        self._f.store(kind, value, *((self._end, self._at) if self._indexed else (self._at,)))
 
     def advance(self, unless_done: Label) -> None:
         self._at += self._step

@@ -3,13 +3,26 @@
 A tile has a word for each pixel, column after column, with four channels as unsigned bytes.
 """
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 from kernlet_native.armv6m.pairs import add_dot
 from kernlet_native.compiler.builder import Function, Value
 from kernlet_native.compiler.ir import Label
 from kernlet_native.int8.step import WEIGHTS, thumb_pinned
-from kernlet_native.int8.strips import Strip
+
+
+@dataclass
+class Rows:
+    """What is the same for all the channels of a strip. Distances are in bytes."""
+
+    pitch: Value  # from one column of the tile to the next
+    row_step: Value  # from one row's first window to the next one's
+    stride: Value  # in columns: 1 or 2
+    row_bytes: Value  # of a row's sums
+    sums: Value
+    sums_end: Value
 
 
 class Columns:
@@ -36,56 +49,70 @@ class Columns:
         result.set(total)
         return result
 
-    def slide(self, corner: Value, pitch: Value, row_step: Value, stride: Value, strip: Strip, sums: Value) -> None:
-        """Fills `sums` for the strip, whose first window is at `corner`. The stride is 1 or 2."""
-        f = self.f
-        sum_at, start, row_bytes = f.variable(sums), f.variable(corner), strip.columns << 2
-        last = sums + (strip.pixels << 2)
+    def slide(self, corner: Value, rows: Rows) -> None:
+        """Fills the sums of a strip whose first window is at `corner`.
 
-        column_step = f.variable()
+        Without the path "open edges", the first and last columns of a tile of stride 1 are known to be padding.
+        """
+        f, pitch, row_bytes = self.f, rows.pitch, rows.row_bytes
+        sum_at, start, column_step, at = f.variable(rows.sums), f.variable(corner), f.variable(), f.variable()
+        begun, halfway = f.variable(), f.variable()  # the sums of windows that have had one column, and two
 
-        def next_taps(at: Value) -> list[Value]:
+        def next_taps() -> list[Value]:
             taps = self.load(at)
-            at += column_step
+            at.set(at + column_step)
             return taps
 
-        def by_ones(at: Value, end: Value, begun: Value) -> None:
-            taps = next_taps(at)
-            halfway = self.product(taps, 1, begun)
+        def go_on(taps: list[Value], earlier: Value) -> None:
+            self.product(taps, 1, earlier, into=halfway)
             self.product(taps, 0, 0, into=begun)
-            second, odd = Label(), f.variable(row_bytes << 29)
 
-            def window() -> None:
-                taps = next_taps(at)
-                f.put(sum_at, self.product(taps, 2, halfway))
-                self.product(taps, 1, begun, into=halfway)
-                self.product(taps, 0, 0, into=begun)
-
-            # Nothing is made ready before this loop, which an odd row may therefore enter in the middle.
-            f.jump(second, odd.differs(0))
-            again = Label()
+        def windows(length: Value) -> None:
+            """Two in each turn. Nothing is made ready before this loop, so an odd number may enter in the middle."""
+            first, second, end = Label(), Label(), sum_at + length
+            f.jump(second, (length << 29).differs(0))
             with f.weighted(8):
-                f.place(again)
-                window()
-                f.place(second)
-                window()
-                f.jump(again, sum_at.differs(end))
+                for label in first, second:
+                    f.place(label)
+                    taps = next_taps()
+                    f.put(sum_at, self.product(taps, 2, halfway))
+                    go_on(taps, begun)
+                f.jump(first, sum_at.differs(end))
 
-        def by_twos(at: Value, end: Value, begun: Value) -> None:
-            with f.do_while(lambda: sum_at.differs(end)):
-                halfway = self.product(next_taps(at), 1, begun)
-                taps = next_taps(at)
-                f.put(sum_at, self.product(taps, 2, halfway))
-                self.product(taps, 0, 0, into=begun)
-
-        def rows(row: Callable[[Value, Value, Value], None]) -> None:
+        @contextmanager
+        def each_row() -> Iterator[None]:
             column_step.set(pitch)
-            with f.do_while(lambda: sum_at.differs(last)):
-                at = f.variable(start)
-                start.set(start + row_step)
-                row(at, sum_at + row_bytes, self.product(next_taps(at), 0, 0))  # its first column has `begun` a window
+            with f.do_while(lambda: sum_at.differs(rows.sums_end)):
+                at.set(start)
+                start.set(at + rows.row_step)
+                yield
 
-        f.either(stride.equals(1), lambda: rows(by_ones), lambda: rows(by_twos))
+        def by_ones() -> None:
+            with each_row():
+                self.product(next_taps(), 0, 0, into=begun)
+                go_on(next_taps(), begun)
+                windows(row_bytes)
+
+        def by_ones_between_padding() -> None:
+            padding = self.load(corner)
+            before, after, length = self.product(padding, 0, 0), self.product(padding, 2, 0), row_bytes - 4
+            start.set(start + pitch)
+            with each_row():
+                go_on(next_taps(), before)
+                windows(length)
+                f.put(sum_at, halfway + after)
+
+        def by_twos() -> None:
+            with each_row():
+                end = sum_at + row_bytes
+                self.product(next_taps(), 0, 0, into=begun)
+                with f.do_while(lambda: sum_at.differs(end)):
+                    self.product(next_taps(), 1, begun, into=halfway)
+                    taps = next_taps()
+                    f.put(sum_at, self.product(taps, 2, halfway))
+                    self.product(taps, 0, 0, into=begun)
+
+        f.either(rows.stride.equals(1), by_ones if f.takes("open edges") else by_ones_between_padding, by_twos)
 
 
 class ThumbColumns(Columns):
@@ -100,8 +127,10 @@ class ThumbColumns(Columns):
 
     def load(self, at: Value) -> list[Value]:
         top, middle = self.f.load("u8", at, 0), self.f.load("u8", at, 4)
-        pair = (top - (middle - 128 << 16)) - 128
-        return [pair, self.f.load("u8", at, 8)]
+        middle -= 128
+        top -= 128
+        top -= middle << 16
+        return [top, self.f.load("u8", at, 8)]
 
     def product(self, taps: list[Value], x: int, total: Value | int, into: Value | None = None) -> Value:
         result = into or self.f.variable()

@@ -86,11 +86,12 @@ def exact(f: Function, p: Params, total: Value, record: Value) -> Value:
     return clamp(f, p, value, p.out_zero_point)
 
 
-def quickly(f: Function, lifted: Value, constants: Constants, near_a_tie: Label) -> Value:
-    """A word whose low byte is the result, for a lifted sum within the span."""
-    scaled = lifted * constants("m") + constants("c")
-    f.jump(near_a_tie, (scaled << 8).unsigned_below(constants("margin")))
-    return scaled >> 24
+def quickly(f: Function, lifted: Value, constants: Constants, near_a_tie: Label, byte: Value) -> None:
+    """Sets the low byte of `byte` to the result, for a lifted sum within the span."""
+    byte.set(constants("m") * lifted)
+    byte += constants("c")
+    f.jump(near_a_tie, (byte << 8).unsigned_below(constants("margin")))
+    byte >>= 24
 
 
 def finish_channel(
@@ -98,26 +99,34 @@ def finish_channel(
     p: Params,
     constants: Constants,
     record: Value,
-    sums: Walk,
+    sums: tuple[Value, Value, int],
     out: Value,
     stride: Value | int,
     bias: Value | int = 0,
 ) -> None:
-    """Finish one channel's sums into bytes `stride` apart from `out` on. They are lifted once `bias` is added."""
-    held = {name: f.variable(constants(name)) for name in ("span", "m", "c", "margin")}
-    least, target, (low,) = floor(f, p, constants), f.variable(out), thumb_pinned(f, 7)
+    """Finish one channel's sums into bytes `stride` apart from `out` on. They are lifted once `bias` is added.
+
+    `sums` is the first one's address, their number, and the bytes from one to the next.
+    """
+    held = {name: f.variable(constants(name)) for name in ("span", "c", "margin")}
+    least, (held["m"], low), (first, count, step) = floor(f, p, constants), thumb_pinned(f, 6, 7), sums
+    held["m"].set(constants("m"))
     low.set(p.low & 255)
+    source, results = f.variable(first), Walk(f, out, count * stride, stride)
     outside, slow, write = Label(), Label(), Label()
     with f.weighted(4), f.forever() as loop:
 
         def write_and_go_on(byte: Value) -> None:
-            f.store("u8", byte, target)
-            target.set(target + stride)
-            sums.advance(loop.again)
+            results.store("u8", byte)
+            results.advance(loop.again)
 
-        lifted = sums.load() + bias
+        if step == 4:
+            lifted = f.take(source)[0] + bias
+        else:
+            lifted = f.load("i32", source) + bias
+            source += step
         f.jump(outside, ~lifted.unsigned_below(held["span"]))
-        byte = f.variable(quickly(f, lifted, held.__getitem__, slow))
+        quickly(f, lifted, held.__getitem__, slow, byte := f.variable())
         f.place(write)
         write_and_go_on(byte)
         f.jump(loop.end)
@@ -126,5 +135,5 @@ def finish_channel(
             f.jump(slow, lifted >= least)
             write_and_go_on(low)
         with f.rarely(slow):
-            byte.set(exact(f, p, sums.load() + bias - constants("lift"), record))
+            byte.set(exact(f, p, f.load("i32", source - step) + bias - constants("lift"), record))
             f.jump(write)

@@ -115,8 +115,8 @@ def multiply(f: Function, words: int, entries: Value, first_weights: Value, bias
     so_far = f.variable(biases)
     entry.set(entries)
     weights.set(first_weights)
-    # With registers to spare, the totals stay in them.
-    held = f.take(so_far, 2 * words) if len(f.target.general) > 3 * words else []
+    # The totals are variables where at least half of them can have registers.
+    held = [f.load("i32", biases, 4 * word) for word in range(2 * words)] if len(f.target.registers) > 3 * words else []
 
     half = words < LANES // 2
 
@@ -158,10 +158,9 @@ def multiply(f: Function, words: int, entries: Value, first_weights: Value, bias
         products(Value.set)
         fetch()
         with f.while_(lambda: row >= 0) as loop:
-            if not half:  # the code for half a block is seldom worth more room
-                products(Value.__iadd__)
-                fetch()
-                f.jump(loop.end, row < 0)
+            products(Value.__iadd__)
+            fetch()
+            f.jump(loop.end, row < 0)
             products(Value.__iadd__)
             fetch()
         for whole, upper, lane in zip(held[::2], held[1::2], lanes, strict=False):

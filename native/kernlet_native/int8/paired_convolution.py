@@ -5,7 +5,6 @@ interleaved. `work` holds the table of a unit's offsets, a strip's sums for one 
 """
 
 from kernlet_native.compiler.builder import Function, Value
-from kernlet_native.compiler.walk import Walk
 from kernlet_native.int8 import finish
 from kernlet_native.int8.finish import CONSTANTS_BYTES
 from kernlet_native.int8.pairs import Pairs
@@ -25,6 +24,7 @@ class PairedConvolution:
         self.units = Units(f, p, pairs)
         self.group = pairs.width
         self.prepared = (self.units.steps * 4 + (CONSTANTS_BYTES + 4)) * self.group + pairs.weights_slack
+        self.prepare_work = self.units.table_bytes
 
     def least_work(self) -> Value:
         return self._work(_LEAST_PIXELS)
@@ -71,17 +71,17 @@ class PairedConvolution:
                     biases = block + CONSTANTS_BYTES * self.group
                     self.pairs.multiply(sum_at, sum_at + run_bytes, window, units.bytes, biases, units.steps)
                     window += gap
-                self._finish_group(block, sums, first_unit - sums, out, end)
+                self._finish_group(block, sums, strip.pixels, out, end)
                 block += self.prepared
 
-    def _finish_group(self, block: Value, sums: Value, sums_bytes: Value, out: Value, end: Value) -> None:
+    def _finish_group(self, block: Value, all_sums: Value, pixels: Value, out: Value, end: Value) -> None:
         """Moves `out` past the group's channels."""
         f = self.f
-        constants, first_sum = f.variable(block), f.variable(sums)
+        constants, first_sum = f.variable(block), f.variable(all_sums)
 
         def finish_one() -> None:
-            walk = Walk(f, first_sum, sums_bytes, 4 * self.group)
-            finish.finish_channel(f, self.p, finish.stored(f, constants), constants, walk, out, self.p.out_channels)
+            sums = first_sum, pixels, 4 * self.group
+            finish.finish_channel(f, self.p, finish.stored(f, constants), constants, sums, out, self.p.out_channels)
             out.set(out + 1)
 
         if self.group == 1:

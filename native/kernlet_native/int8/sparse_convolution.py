@@ -22,7 +22,7 @@ _SAMPLES = 32
 
 
 class SparseConvolution:
-    group = LANES
+    group, prepare_work = LANES, 0
 
     def __init__(self, f: Function, p: Params) -> None:
         self.f, self.p = f, p
@@ -127,17 +127,18 @@ class SparseConvolution:
             register.set(start)
         floor, low = finish.floor(f, p, finish.stored(f, constants)), p.low & 255
         slow, sites = Label(), [(Label(), Label()) for _ in range(2)]
-        byte, lifted, which = f.variable(), f.variable(), f.variable()
+        (byte,), lifted, which = thumb_pinned(f, 0), f.variable(), f.variable()
         last = end - 1
         with f.weighted(4), f.do_while(lambda: target <= last) as loop:
-            whole, upper = f.take(total_at, 2)
-            for lane, (total, (unusual, done)) in enumerate(zip((whole - (upper << 16), upper), sites, strict=True)):
+            whole, upper = f.take(total_at, into=thumb_pinned(f, 2, 3))
+            whole -= upper << 16
+            for lane, (total, (unusual, done)) in enumerate(zip((whole, upper), sites, strict=True)):
                 scaling = finish.stored(f, constants, lane * CONSTANTS_BYTES)
                 byte.set(low)
                 total -= low_excess
                 f.jump(done, total < floor)
                 f.jump(unusual, ~total.unsigned_below(scaling("span")))
-                byte.set(finish.quickly(f, total, scaling, unusual))
+                finish.quickly(f, total, scaling, unusual, byte)
                 f.place(done)
                 f.store("u8", byte, target, lane)
                 if not lane and f.takes("odd channels"):

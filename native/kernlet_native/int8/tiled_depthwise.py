@@ -9,11 +9,12 @@ column, and with its padding. The multiplying loops then meet no border, and a c
 from kernlet_native.compiler.builder import Function, Value
 from kernlet_native.compiler.walk import Walk
 from kernlet_native.int8 import finish
-from kernlet_native.int8.columns import Columns, ThumbColumns
-from kernlet_native.int8.step import BIAS, WEIGHTS, Params, Step, whole_words
+from kernlet_native.int8.columns import Columns, Rows, ThumbColumns
+from kernlet_native.int8.step import BIAS, WEIGHTS, Params, Step, thumb_pinned, whole_words
 from kernlet_native.int8.strips import Strip, size_for, strips
 
 _TAP = 20  # a tap's offset in the tile, and four weights
+WHOLE_ROW = 128  # a 3 x 3 layer's strips are never parts of a row that has at most so many pixels
 _LEAST_PIXELS = 16
 _AMPLE_PIXELS = 400
 _AMPLE_WORK = 6 * 1024
@@ -36,7 +37,10 @@ class TiledDepthwise:
             self.pixel_sums.set(16)
 
     def least_work(self) -> Value:
-        return self.table_bytes + size_for(self.f, self.p, self._strip_size, _LEAST_PIXELS)
+        f, pixels = self.f, self.f.variable(_LEAST_PIXELS)
+        with f.when(self.unusual.equals(0), self.p.out_width <= WHOLE_ROW):
+            pixels.set(f.larger(pixels, self.p.out_width))
+        return self.table_bytes + size_for(f, self.p, self._strip_size, pixels)
 
     def ample_work(self) -> Value:
         f, ample = self.f, self.table_bytes + size_for(self.f, self.p, self._strip_size, _AMPLE_PIXELS)
@@ -51,6 +55,7 @@ class TiledDepthwise:
         record_bytes = whole_words(self.taps) + WEIGHTS
         with strips(step, self._strip_size, step.work_bytes - self.table_bytes) as strip:
             tile = _Tile(self, step, strip)
+            rows = Rows(tile.pitch, p.stride_y << 2, p.stride_x, strip.columns << 2, tile.end, tile.end + (strip.pixels << 2))
             record, filled = f.variable(step.records), f.variable(0)
             with f.count(step.first_channel, step.end_channel) as channel:
                 lane = channel & 3
@@ -69,13 +74,12 @@ class TiledDepthwise:
                 def three_by_three() -> None:
                     columns = (ThumbColumns if f.target.name == "armv6m" else Columns)(f, record)
                     weight_sum.set(columns.unsigned_weight_sum)
-                    columns.slide(tile.start + lane, tile.pitch, p.stride_y << 2, p.stride_x, strip, sums)
+                    columns.slide(tile.start + lane, rows)
 
                 f.either(self.unusual.equals(0), three_by_three, any_window)
                 constants = finish.scaling(f, p, record)
                 bias = f.load("i32", record, BIAS) - (weight_sum << 7) + constants("lift")
-                walk = Walk(f, sums, strip.pixels << 2, 4)
-                finish.finish_channel(f, p, constants, record, walk, strip.out + channel, p.out_channels, bias)
+                finish.finish_channel(f, p, constants, record, (sums, strip.pixels, 4), strip.out + channel, p.out_channels, bias)
                 record += record_bytes
 
     def _multiply_any(
@@ -120,8 +124,11 @@ class _Tile:
         self.start, self.pitch = step.work + layer.table_bytes, rows << 2
         self.end = self.start + self.pitch * columns
         padding, target = (p.zero_point + 128) * 0x01010101, f.variable(self.start)
-        with f.do_while(lambda: target.differs(self.end)):
-            f.put(target, padding)
+        two = thumb_pinned(f, 0, 1)
+        for word in two:
+            word.set(padding)
+        with f.do_while(lambda: target < self.end):  # which may run a word into the sums
+            f.put(target, *two)
         top, left = strip.row * p.stride_y - p.pad_top, strip.column * p.stride_x - p.pad_left
         y, x = f.larger(top, 0), f.larger(left, 0)
         self._height = f.smaller(top + rows, p.height) - y

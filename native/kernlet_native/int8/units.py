@@ -106,15 +106,15 @@ class Units:
                 limit.set(0)
 
             def row(element: int) -> None:
-                border, done = Label(), Label()
+                border, done, stride = Label(), Label(), p.stride_x
                 with f.do_while(lambda: target.differs(row_end)):
                     if f.takes("borders"):
                         f.jump(border, ~x.unsigned_below(limit))
                     self._pack_inside(element, corner, table, table_end, target)
                     f.place(done)
                     corner.set(corner + corner_step)
-                    x.set(x + p.stride_x)
-                    with f.rarely(border), f.weighted(32):
+                    x.set(x + stride)
+                    with f.rarely(border), f.weighted(12):
                         self._pack_border(element, image, corner, x, table, table_end, target)
                         f.jump(done)
 

@@ -37,8 +37,8 @@ def _run(f: Function, *arguments: Value) -> None:
         sure.set((1 << right) - 2 * _ERROR)
 
     def element(operands: elementwise.Operands) -> Value:
-        x, y = operands()
-        value, byte, unusual, done = x * a_slope + y * b_slope + offset, f.variable(low), Label(), Label()
+        byte, (x, y), unusual, done = f.variable(low), operands(), Label(), Label()
+        value = x * a_slope + y * b_slope + offset
         f.jump(done, value < 0)
         f.jump(unusual, value >= span)
         f.jump(unusual, (value & sure).equals(0))
@@ -49,7 +49,7 @@ def _run(f: Function, *arguments: Value) -> None:
             f.jump(done)
         return byte
 
-    low = p.low
+    low = p.low & 255
     elementwise.each_element(step, 1, element)
 
 

@@ -27,7 +27,8 @@ PAIRS: dict[str, type[Pairs]] = {
     "rv32imc": RiscVPairs,
     "xtensawin": Mac16Pairs,
 }
-_SKIPS_ZEROS = ("armv6m", "rv32imc")  # the others multiply faster than they could keep a list
+# The fewest channels, in and out, and the least depth that repay a list. The other instruction sets multiply too fast.
+_SKIPS_ZEROS = {"armv6m": (16, 36), "rv32imc": (12, 32)}
 _MODEST_WORK = 12 * 1024
 _LONGEST_LIST = 640  # deeper windows take too much memory for a block of weights and a list
 
@@ -41,7 +42,7 @@ def replacements(isa: str) -> dict[str, Generator]:
 
 
 def choose(layers: Sequence[Layer], isa: str) -> list[Choice]:
-    sparse = [isa in _SKIPS_ZEROS and _has_zeros_to_skip(layer) for layer in layers]
+    sparse = [isa in _SKIPS_ZEROS and _has_zeros_to_skip(layer, *_SKIPS_ZEROS[isa]) for layer in layers]
     variants = {}
     for skips in set(sparse):
         alike = [layer for layer, each in zip(layers, sparse, strict=True) if each == skips]
@@ -60,12 +61,11 @@ def bodies(variant: Variant) -> dict[str, Generator]:
     return {name: partial(write, name) for name in ("prepare", "run")}
 
 
-def _has_zeros_to_skip(layer: Layer) -> bool:
-    """After a ReLU, and with enough channels and depth to repay a list and the emptying of lanes."""
+def _has_zeros_to_skip(layer: Layer, fewest_channels: int, least_depth: int) -> bool:
     p = layer.params
     depth = p["kernel_height"] * p["kernel_width"] * p["channels"]
     rectified = p["zero_point"] == -128 and not layer.first and p["channels"] % 4 == 0
-    return rectified and min(p["channels"], p["out_channels"]) >= 16 and 32 < depth <= _LONGEST_LIST
+    return rectified and min(p["channels"], p["out_channels"]) >= fewest_channels and least_depth <= depth <= _LONGEST_LIST
 
 
 def _meets_borders(p: dict[str, int]) -> bool:
@@ -98,10 +98,10 @@ def _paired_paths(layer: Layer) -> dict[str, bool]:
 def _choice(layer: Layer, variant: Variant, sparse: bool) -> Choice:
     def measure(f: Function, p: Params) -> list[Value | int]:
         method = _method(f, p)
-        return [method.least_work(), method.ample_work(), method.group, method.prepared]
+        return [method.least_work(), method.ample_work(), method.group, method.prepared, method.prepare_work]
 
-    least, ample, group, prepared = sizes(variant, layer, measure)
-    return Choice(variant, least, ample, group, prepared, halves=sparse)
+    least, ample, group, prepared, prepare_work = sizes(variant, layer, measure)
+    return Choice(variant, least, ample, group, prepared, sparse, prepare_work)
 
 
 def _paired(f: Function, p: Params) -> PairedConvolution:

@@ -11,7 +11,7 @@ from kernlet_native.int8.step import BIAS, SHIFT, Params, Step
 from kernlet_native.layers import Choice, Layer, Variant
 from kernlet_native.specialise import sizes
 
-_LEAST_ENTRIES, _AMPLE_ENTRIES = 256, 1024
+_LEAST_ENTRIES, _AMPLE_ENTRIES = 56, 1024
 
 
 def replacements(isa: str) -> dict[str, Generator]:

@@ -6,7 +6,7 @@ from kernlet_native.compiler.builder import Function, Value
 from kernlet_native.compiler.viper import Generator
 from kernlet_native.int8.direct_depthwise import DirectDepthwise
 from kernlet_native.int8.step import Params, Step
-from kernlet_native.int8.tiled_depthwise import TiledDepthwise
+from kernlet_native.int8.tiled_depthwise import WHOLE_ROW, TiledDepthwise
 from kernlet_native.layers import Choice, Layer, Variant
 from kernlet_native.specialise import RECTIFIED, Kind, shared_variant, shifts_left, sizes
 
@@ -36,8 +36,10 @@ def choose(layers: Sequence[Layer], isa: str) -> list[Choice]:
 def _tiled_paths(layer: Layer) -> dict[str, bool]:
     p = layer.params
     usual = _THREE_BY_THREE.items() <= p.items() and p["stride_x"] <= 2
+    padded = p["pad_left"] == 1 and 1 < p["out_width"] == p["width"] <= WHOLE_ROW
     return {
         "3 x 3": usual,
+        "open edges": usual and p["stride_x"] == 1 and not padded,
         "any window": not usual,
         "bytes": p["channels"] % 4 > 0 or p["out_channels"] != p["channels"],
         "left shifts": shifts_left(layer),

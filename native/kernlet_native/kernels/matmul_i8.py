@@ -12,7 +12,6 @@ from kernlet._operators.int8 import FIELDS
 
 from kernlet_native.compiler.builder import Function, Value
 from kernlet_native.compiler.viper import Generator
-from kernlet_native.compiler.walk import Walk
 from kernlet_native.int8.finish import finish_channel, scaling
 from kernlet_native.int8.pairs import Pairs
 from kernlet_native.int8.step import MULTIPLIER, Params, Step, whole_words
@@ -95,7 +94,7 @@ class _Product:
             row = f.variable(self.row_pairs)
             self.pairs.multiply(sums, sums + 4 * self.pairs.width, row, f.variable(0), group, self.depth >> 1)
             group += self.group_bytes
-        finish_channel(f, p, self.scaling, self.record, Walk(f, self.sums, count << 2, 4), out, 1, bias)
+        finish_channel(f, p, self.scaling, self.record, (self.sums, count, 4), out, 1, bias)
 
     def _gather(self, first: Value, stride: Value | int) -> Value:
         """Copy a row or a column to the start of `work`, padded with zeros. Returns its sum."""

@@ -35,7 +35,7 @@ def _run(f: Function, *arguments: Value) -> None:
 
         lifted, unusual, done = product() + constants("lift"), Label(), Label()
         f.jump(unusual, ~lifted.unsigned_below(constants("span")))
-        byte = f.variable(finish.quickly(f, lifted, constants, unusual))
+        finish.quickly(f, lifted, constants, unusual, byte := f.variable())
         f.place(done)
         with f.rarely(unusual):
             byte.set(finish.exact(f, p, product(), record))
