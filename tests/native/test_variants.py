@@ -1,6 +1,6 @@
 """Each variant gives the oracle's bytes, however a layer is cut into calls. For more cases, or other ones:
 
-KERNLET_CASES=60 KERNLET_SEED=1 pytest tests/native/test_variants.py -k esp32_c3
+KERNLET_CASES=12 KERNLET_SEED=1 pytest tests/native/test_variants.py -k esp32_c3
 """
 
 import ast

@@ -55,7 +55,9 @@ class TiledDepthwise:
         record_bytes = whole_words(self.taps) + WEIGHTS
         with strips(step, self._strip_size, step.work_bytes - self.table_bytes) as strip:
             tile = _Tile(self, step, strip)
-            rows = Rows(tile.pitch, p.stride_y << 2, p.stride_x, strip.columns << 2, tile.end, tile.end + (strip.pixels << 2))
+            rows = Rows(
+                tile.pitch, p.stride_y << 2, p.stride_x, strip.columns << 2, tile.end, tile.end + (strip.pixels << 2)
+            )
             record, filled = f.variable(step.records), f.variable(0)
             with f.count(step.first_channel, step.end_channel) as channel:
                 lane = channel & 3
@@ -79,7 +81,9 @@ class TiledDepthwise:
                 f.either(self.unusual.equals(0), three_by_three, any_window)
                 constants = finish.scaling(f, p, record)
                 bias = f.load("i32", record, BIAS) - (weight_sum << 7) + constants("lift")
-                finish.finish_channel(f, p, constants, record, (sums, strip.pixels, 4), strip.out + channel, p.out_channels, bias)
+                finish.finish_channel(
+                    f, p, constants, record, (sums, strip.pixels, 4), strip.out + channel, p.out_channels, bias
+                )
                 record += record_bytes
 
     def _multiply_any(

@@ -65,7 +65,9 @@ def _has_zeros_to_skip(layer: Layer, fewest_channels: int, least_depth: int) -> 
     p = layer.params
     depth = p["kernel_height"] * p["kernel_width"] * p["channels"]
     rectified = p["zero_point"] == -128 and not layer.first and p["channels"] % 4 == 0
-    return rectified and min(p["channels"], p["out_channels"]) >= fewest_channels and least_depth <= depth <= _LONGEST_LIST
+    return (
+        rectified and min(p["channels"], p["out_channels"]) >= fewest_channels and least_depth <= depth <= _LONGEST_LIST
+    )
 
 
 def _meets_borders(p: dict[str, int]) -> bool:
