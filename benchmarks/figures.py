@@ -12,6 +12,7 @@ RECORD = HERE / "recorded.json"
 PEERS: dict[str, dict[str, Any]] = tomllib.loads((HERE / "peers.toml").read_text(encoding="utf-8"))
 RELEASED: dict[str, int] = tomllib.loads((HERE / "released.toml").read_text(encoding="utf-8"))
 LARGE = ("kws", "resnet8", "vww", "person_detect", "mnist_cnn")
+RAM_BOUNDS = {"resnet8": 60_000, "vww": 72_000, "person_detect": 56_000}  # for convert --ram
 HEAP = "rpi_pico/streamed/heap"
 ALLOWED_RISE = 0.03
 
@@ -19,6 +20,7 @@ ALLOWED_RISE = 0.03
 CEILINGS: Counts = {
     "rpi_pico/viper": {model: 28 * PEERS[model]["macs"] for model in LARGE},
     HEAP: {model: peer["tflm_arena_bytes"] + 48_000 for model, peer in PEERS.items()},
+    "rpi_pico/ram/heap": RAM_BOUNDS,
 }
 
 

@@ -7,8 +7,8 @@ from statistics import geometric_mean
 
 from benchmarks import linear, package
 from benchmarks.chart import chart
-from benchmarks.figures import HERE, LARGE, PEERS, RELEASED, Counts
-from benchmarks.setups import RAM_BOUNDS, RECURRENT
+from benchmarks.figures import HERE, LARGE, PEERS, RAM_BOUNDS, RELEASED, Counts
+from benchmarks.setups import RECURRENT
 
 PAGE, CHART = HERE.parent / "docs/performance.md", HERE.parent / "docs/speed.svg"
 _GENERATED = re.compile(r"(<!-- `make benchmark` writes: (.*?) -->\n).*?(?=<!-- to here -->)", re.DOTALL)

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from benchmarks.figures import PEERS, RELEASED
+from benchmarks.figures import PEERS, RAM_BOUNDS, RELEASED
 
-RAM_BOUNDS = {"resnet8": 60_000, "vww": 72_000, "person_detect": 56_000}
 RECURRENT = ("streaming_vad", "mnist_lstm")
 STREAMS = ("streaming_vad",)  # whose cases are consecutive steps
 FLASH_MISS = 56  # cycles
