@@ -5,6 +5,7 @@ of functions by the same three loads as every viper function that mpy-cross writ
 """
 
 from collections.abc import Callable
+from functools import partial
 
 from kernlet_native.compiler.builder import Function, Value
 from kernlet_native.compiler.ir import Label
@@ -29,7 +30,7 @@ def viper_function(
 ) -> Function:
     """Wrap body(f, *arguments) in the convention (self, n_args, n_kw, args). A buffer arrives as its address.
 
-    A body that `calls` kernels gets one more argument, first: a function of a kernel's object and its words' address.
+    A body that `calls` kernels gets one more argument, first: a function of a kernel and the address of its words.
     """
     f = Function(target)
     entry = [f.variable(pin=register) for register in target.arguments]
@@ -58,25 +59,42 @@ def viper_function(
     for index, argument in enumerate(arguments):
         argument.variable.home = index
     # Copies, since a body may change its arguments, and a home in the frame is for one value only.
-    call = [lambda kernel, words: _call(f, table, _CALL, kernel, _RAW, words)] * calls
+    call = [partial(_call_kernel, f, this, table)] * calls
     returned = body(f, *call, *(f.variable(argument) for argument in arguments))
     answer = _call(f, table, _TO_OBJECT, returned, _TYPE_CODES[result]) if result else f.load("i32", table, 4 * _NONE)
     f.emit("leave", [], [f.variable(answer, pin=target.arguments[0])])
     return f
 
 
+def _call_kernel(f: Function, this: Value, table: Value, kernel: Value, words: Value) -> None:
+    """A kernel is its function's object, or on the RP2040 the address of its code in the heap, with the Thumb bit."""
+    if f.target.name != "armv6m":
+        _call(f, table, _CALL, kernel, _RAW, words)
+    else:
+        f.either(
+            (kernel << 31).equals(0),
+            lambda: _call(f, table, _CALL, kernel, _RAW, words),
+            lambda: _call_address(f, kernel, this, _RAW, 0, words),
+        )
+
+
 def _call(f: Function, table: Value, entry: int, *arguments: Value | int) -> Value:
+    return _call_address(f, f.load("i32", table, 4 * entry), *arguments)
+
+
+def _call_address(f: Function, address: Value, *arguments: Value | int) -> Value:
     registers = f.target.call_arguments
-    address = f.variable(f.load("i32", table, 4 * entry))
+    address = f.variable(address)
+    spare = next(each for each in (*registers, *f.target.call_clobbers) if each not in registers[: len(arguments)])
     pinned = [f.variable(value, pin=register) for value, register in zip(arguments, registers, strict=False)]
     clobbered = {register: f.variable(pin=register) for register in f.target.call_clobbers}
-    f.emit("call", list(clobbered.values()), [*pinned, f.variable(address, pin=registers[3])])
+    f.emit("call", list(clobbered.values()), [*pinned, f.variable(address, pin=spare)])
     return f.variable(clobbered[registers[0]])
 
 
 def mpy_file(target: Target, module: str, functions: dict[str, bytes]) -> bytes:
     """A module that defines these functions and nothing else."""
-    names = [module + ".py", "<module>", *functions]
+    names = [module, "<module>", *functions]
     file = bytes([ord("M"), 6, target.mpy_arch << 2 | 3, 31]) + _number(len(names)) + _number(1)
     for name in names:
         file += _number(len(name) << 1) + name.encode() + b"\0"

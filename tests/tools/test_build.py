@@ -2,7 +2,7 @@ import json
 
 import pytest
 from kernlet_sim import boards
-from kernlet_tools.device import build, modules
+from kernlet_tools.device import archive, compiling, modules
 from kernlet_tools.device.connection import BoardError
 from kernlet_tools.errors import KernletError
 
@@ -26,8 +26,10 @@ def test_the_tree_holds_the_package_the_models_and_an_index_for_mip(tmp_path, di
     assert (tmp_path / "digits.klm").read_bytes() == digits.read_bytes()
     urls = json.loads((tmp_path / "package.json").read_text())["urls"]
     assert ["kernlet/__init__.mpy", "lib/kernlet/__init__.mpy"] in urls
-    assert len(urls) == len(modules.everything()) == len(built["files"]) - 1
-    assert all((tmp_path / url).read_bytes().startswith(b"M\x06") for _, url in urls)
+    assert {url for _, url in urls} == set(built["files"]) - {"digits.klm", "digits.klm.plan"}
+    packed = archive.paths((tmp_path / "lib/kernlet" / archive.NAME).read_bytes()[:8192])
+    assert {"_model/__init__.mpy", "nn/_rules.mpy", "_kernels/conv_i8.mpy"} <= packed
+    assert "_kernels/_float.mpy" not in packed  # it is inlined
 
 
 def test_building_again_removes_old_modules_and_nothing_else(tmp_path):
@@ -55,8 +57,8 @@ def test_models_must_have_distinct_names_that_end_in_klm(tmp_path, digits):
 
 
 def test_the_s2_gets_viper_and_the_esp32_machine_code():
-    kernel = "lib/kernlet/_kernels/conv_i8.mpy"
-    assert package("esp32_s2")[kernel] == package("esp32", "viper")[kernel] != package("esp32")[kernel]
+    kernels = "lib/kernlet/" + archive.NAME
+    assert package("esp32_s2")[kernels] == package("esp32", "viper")[kernels] != package("esp32")[kernels]
 
 
 def test_a_package_for_another_architecture_says_so():
@@ -82,7 +84,7 @@ def test_the_cache_follows_a_change_to_an_inlined_helper(tmp_path, monkeypatch):
     results = []
     for value in 1, 2, 1:
         (kernels / "inner.py").write_text(function.format("", "value", value))
-        results.append(build.compile_source(kernels / "outer.py", boards.known()["esp32_c3"]))
+        results.append(compiling.Compiler(boards.known()["esp32_c3"]).module(kernels / "outer.py"))
     assert results[0] == results[2] != results[1]
     assert len(list((tmp_path / "cache/mpy").iterdir())) == 2
 
@@ -94,6 +96,6 @@ def test_a_complaint_from_mpy_cross_is_an_error_whatever_its_status(monkeypatch)
         def communicate(self):
             return "ERROR: xtensa bccz out of range\n", None
 
-    monkeypatch.setattr(build.mpy_cross, "run", lambda *arguments, **options: Compiler())
+    monkeypatch.setattr(compiling.mpy_cross, "run", lambda *arguments, **options: Compiler())
     with pytest.raises(KernletError, match="out of range"):
-        build._mpy_cross("", "module.py", "xtensawin")
+        compiling._mpy_cross("", "module.py", "xtensawin")

@@ -146,7 +146,7 @@ def large(tmp_path):
 def test_a_model_that_does_not_fit_says_so_and_leaves_nothing(large, digits):
     files = {"large.klm": large, "wide.klm": changed(digits.read_bytes(), b"PLAN", arena=200_000)}
     files["broad.klm"] = changed(digits.read_bytes(), b"PLAN", arena=50_000)
-    with session("esp32", files) as board:
+    with session("esp32", files, KERNLET_ONE_PIECE_HEAP=1) as board:
         board.run(
             "import gc, kernlet\n"
             "def attempt(*arguments):\n"
@@ -210,11 +210,11 @@ def test_two_models_take_turns_and_survive_an_exception(large, digits):
         for _ in other:
             pass
         together = answers()
-        large._calls.insert(5, (None,) * 11)  # raises in the middle of the layer
+        file, large._files[0] = large._files[0], None  # the first read of a tile raises, in the middle of the layer
         try:
             large.predict([-1] * 500)
-        except TypeError:
-            del large._calls[5]
+        except AttributeError:
+            large._files[0] = file
         large.predict([1] * 500)
         print((together == alone, answers() == alone, any(alone[1])))
     """

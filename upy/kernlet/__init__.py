@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = ["Model", "Tensor", "load", "tensor"]
 __version__ = "0.1.0"
 
+_MODULES = ["audio", "detect", "f32", "image", "int8", "learn", "motion", "nn"]  # A tuple's would not be listed.
 _BUILD = 0  # `kernlet build` puts its own number here, which is odd if the kernels are machine code
 
 
@@ -26,35 +27,30 @@ class _Archive:
     """
 
     def __init__(self) -> None:
-        self._depth = 0
+        self.count = 0  # of the blocks that have been entered
         self.code: Any = None  # the content of the module `_code`, which comes from a model's plan
 
     def __enter__(self) -> None:
         global __path__
-        if not self._depth and hasattr(gc, "threshold"):
-            self.threshold = gc.threshold()
-            gc.threshold(8192)  # so that what stays is not strewn among garbage, all over the heap
-        if _BUILD and not self._depth:
+        if not self.count and _BUILD:
             import vfs
 
-            self.path, self._file = __path__, open(__path__ + "/modules.bin", "rb")  # type: ignore[operator]
-            self._index = self._file.read(int(self._file.read(8)))
+            self.path, self.file = __path__, open(__path__ + "/modules.bin", "rb")  # type: ignore[operator]
+            self.index = self.file.read(int(self.file.read(8)))
             vfs.mount(self, "/.kernlet")
             __path__ = "/.kernlet"  # type: ignore[assignment]
-        self._depth += 1
+        self.count += 1
 
     def __exit__(self, *_: object) -> None:
         global __path__
-        self._depth -= 1
-        if not self._depth and hasattr(gc, "threshold"):
-            gc.threshold(self.threshold)
-        if _BUILD and not self._depth:
+        self.count -= 1
+        if not self.count and _BUILD:
             import vfs
 
             __path__ = self.path
             vfs.umount("/.kernlet")
-            self._file.close()
-            self._file = self._index = self.code = None  # type: ignore[assignment]
+            self.file.close()
+            self.file = self.index = self.code = None  # type: ignore[assignment]
 
     def mount(self, *_: object) -> None:
         pass
@@ -64,29 +60,34 @@ class _Archive:
     def stat(self, path: str) -> "tuple[int, ...]":
         """kernlet_tools.device.archive has the index's format."""
         stem, _, suffix = path.partition(".")
-        at = self._index.find(("\n%s " % stem).encode()) + len(stem) + 2
-        position = at > len(stem) + 1 and suffix != "py" and int(self._index[at : at + 8])
+        line = ("\n%s " % stem).encode()
+        if line not in self.index and self.index[-1] != 10:  # at first it has only the lines that load() needs
+            self.file.seek(0)
+            self.index = self.file.read(int(self.index[:8]))
+        at = self.index.find(line) + len(line)
+        position = at >= len(line) and suffix != "py" and int(self.index[at : at + 8])
         if not position or (position < 0) == bool(suffix):
             raise OSError(2)
-        return 0x8000 if suffix else 0x4000, position, 0, 0, 0, 0, int(self._index[at + 8 : at + 16]), 0, 0, 0
+        return 0x8000 if suffix else 0x4000, position, 0, 0, 0, 0, int(self.index[at + 8 : at + 16]), 0, 0, 0
 
     def open(self, path: str, _: str) -> "Any":
         found = self.stat(path)
-        self._file.seek(found[1])
-        return BytesIO(self._file.read(found[6]) or self.code)
+        self.file.seek(found[1])
+        return BytesIO(self.file.read(found[6]) or self.code)
 
 
 _archive = _Archive()
+_used: "dict[str, Any]" = {}
 _listed = False
 
 
 def _use(name: str) -> "Any":
     """One of the package's modules, which is loaded on first use."""
-    name = "kernlet." + name
-    if name not in sys.modules:
+    if name not in _used:  # which is quicker than joining the name for sys.modules
         with _archive:
-            __import__(name)
-    return sys.modules[name]
+            __import__("kernlet." + name)
+        _used[name] = sys.modules["kernlet." + name]
+    return _used[name]
 
 
 def _unload(name: str) -> None:
@@ -97,6 +98,7 @@ def _unload(name: str) -> None:
         delattr(sys.modules[package], module)
         for module in list(sys.modules):
             if (module + ".").startswith(name + "."):
+                _used.pop(module[8:], None)
                 # Cleared, or one number that looks like a pointer into the module would keep all that it holds.
                 sys.modules.pop(module).__dict__.clear()
 
@@ -110,12 +112,14 @@ def load(path: str, resident: "bool | None" = None, reserve: "int | None" = None
 
     `reserve` bytes stay free for the rest of the program. cores=2 uses the second core too, where it can be had.
     """
-    if cores not in (1, 2) or not (reserve is None or isinstance(reserve, int) and reserve >= 0):
-        raise ValueError("cores is 1 or 2 and reserve a count of bytes, not %r and %r" % (cores, reserve))
+    threshold = getattr(gc, "threshold", int)  # CPython has none
+    before = threshold()
     try:
+        threshold(16384)  # so that what stays is not strewn among garbage, all over the heap
         with _archive:
             return _use("_loader").load(str(path), resident, reserve, cores)
     finally:
+        threshold(before)
         _unload("_loader")
 
 
@@ -125,8 +129,6 @@ def __getattr__(name: str) -> object:
     _listed = _listed or name == "\n"
     if name == "Model":
         return _use("_model").Model
-    if name in ("_format", "_frontend", "_kernels", "_saving") and not _listed:
-        return _use(name)
-    if name in ("audio", "detect", "f32", "image", "int8", "learn", "motion", "nn"):
+    if name in _MODULES:
         return _use("_later").Later(name) if _listed else _use(name)
     raise AttributeError("module 'kernlet' has no attribute '%s'" % name)

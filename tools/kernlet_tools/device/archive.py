@@ -1,7 +1,8 @@
 """Packs the board's modules into one file, which `kernlet._Archive` imports from.
 
-The file starts with its index's size in eight digits. The index has a line for each module and folder: its path with no
-suffix, a space, then its position and its size in eight digits each. A folder's position is -1.
+The file starts with its index. That has two numbers: how many bytes after the first cover what `load` needs, and the
+index's whole size. A line follows for each module and folder: its path with no suffix, then its position and its size.
+A folder's position is -1, and every number takes eight characters.
 """
 
 import re
@@ -12,6 +13,7 @@ from kernlet_tools.device import modules
 from kernlet_tools.device.compiling import Compiler
 
 NAME = "modules.bin"
+_FOR_LOADING = r"_code|_loader|_model|_tensor(/__init__)?$"
 _PLANS_CODE = "_code.mpy"  # empty, since the loader gives its content
 
 # `import kernlet.audio` looks for a file, so each public module has one, small enough to take no block of flash.
@@ -25,6 +27,10 @@ globals().update(kernlet._use(__name__[8:]).__dict__)
 def package(compiler: Compiler, sources: Iterable[Path]) -> dict[str, bytes]:
     """The files of kernlet's folder on a board."""
     packed = members(compiler, sources)
+    if compiler.isa:
+        packed |= {_PLANS_CODE: b"", "_model/dispatch.mpy": compiler.dispatcher()}
+    if _has_two_cores(compiler):
+        packed["_model/dispatch_shared.mpy"] = compiler.dispatcher(shared=True)
     files = {"__init__.mpy": packed.pop("__init__.mpy")}
     for path in packed:
         if re.fullmatch(r"[a-z]\w*(/__init__)?\.mpy", path):
@@ -33,19 +39,19 @@ def package(compiler: Compiler, sources: Iterable[Path]) -> dict[str, bytes]:
 
 
 def members(compiler: Compiler, sources: Iterable[Path]) -> dict[str, bytes]:
-    """Those of these modules that this build can use, compiled, and its dispatchers."""
-    two_cores = compiler.board.chip.startswith("RP") and bool(compiler.isa)
+    """Those of these modules that this build can use, compiled."""
+    two_cores = _has_two_cores(compiler)
     unused = {"_model/walker.mpy" if compiler.isa else "_loader/table.mpy", "_model/cores.mpy" * (not two_cores)}
     found = {}
     for source in sources:
         inlined = compiler.isa and source.parent.name == "_kernels" and re.match("_[a-z]", source.name)
         if not inlined and path_of(source) not in unused:
             found[path_of(source)] = compiler.module(source)
-    if compiler.isa:
-        found |= {_PLANS_CODE: b"", "_model/dispatch.mpy": compiler.dispatcher()}
-    if two_cores:
-        found["_model/dispatch_shared.mpy"] = compiler.dispatcher(shared=True)
     return found
+
+
+def _has_two_cores(compiler: Compiler) -> bool:
+    return compiler.board.chip.startswith("RP") and bool(compiler.isa)
 
 
 def path_of(source: Path) -> str:
@@ -53,16 +59,16 @@ def path_of(source: Path) -> str:
 
 
 def pack(files: Mapping[str, bytes]) -> bytes:
-    entries: dict[str, bytes | None] = {path.partition("/")[0]: None for path in files if "/" in path}
-    # A board searches the index from its start, and every model needs the runtime.
-    for path in sorted(files, key=lambda path: not path.startswith(("_code", "_loader", "_model", "_tensor/__"))):
-        entries[path.removesuffix(".mpy")] = files[path]
-    size = sum(len(stem) + 19 for stem in entries)
-    index, position = f"{size:08}", 8 + size
-    for stem, content in entries.items():
-        index += f"\n/{stem} {-1 if content is None else position:8}{len(content or b''):8}"
-        position += len(content or b"")
-    return index.encode() + b"".join(filter(None, entries.values()))
+    entries = {path.partition("/")[0]: b"" for path in files if "/" in path}
+    folders = set(entries)
+    entries |= {path.removesuffix(".mpy"): content for path, content in files.items()}
+    stems = sorted(entries, key=lambda stem: not re.match(_FOR_LOADING, stem))
+    size = 17 + sum(len(stem) + 19 for stem in stems)
+    index, position = f"{8 + sum(len(stem) + 19 for stem in stems if re.match(_FOR_LOADING, stem)):8}{size:8}", size
+    for stem in stems:
+        index += f"\n/{stem} {-1 if stem in folders else position:8}{len(entries[stem]):8}"
+        position += len(entries[stem])
+    return f"{index}\n".encode() + b"".join(entries[stem] for stem in stems)
 
 
 def paths(start: bytes) -> set[str]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from kernlet_sim.boards import Board
 
 from kernlet_tools.device import archive, modules, plan
-from kernlet_tools.device.compiling import KERNEL_SETS, Compiler  # noqa: F401
+from kernlet_tools.device.compiling import Compiler
 from kernlet_tools.errors import KernletError
 from kernlet_tools.files import write_whole
 
@@ -56,15 +56,3 @@ def write_tree(files: Mapping[str, bytes], folder: Path) -> None:
             path.unlink()
         elif path.is_dir() and not any(path.iterdir()):
             path.rmdir()  # it would import as an empty package
-
-
-def board_path(source: Path) -> str:
-    return PACKAGE + archive.path_of(source)
-
-
-def compile_source(source: Path, board: Board, kernels: str = "default") -> bytes:
-    """One module, for an install with no archive."""
-    compiler = Compiler(board, kernels)
-    if source == modules.SOURCES / "__init__.py":
-        return compiler.bytecode(source.read_text(encoding="utf-8"), "kernlet")
-    return compiler.module(source)

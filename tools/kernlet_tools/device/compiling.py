@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import importlib.metadata
+import marshal
 import re
 import subprocess
 import tempfile
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import kernlet_native
 import mpy_cross
-from kernlet_native import dispatch, variants
+from kernlet_native import dispatch, esp32s3, variants
 from kernlet_native.micropython_abi import mpy_file
 from kernlet_sim import boards
 from kernlet_sim.boards import Board
@@ -21,10 +22,12 @@ from kernlet_tools.device import modules
 from kernlet_tools.errors import KernletError
 from kernlet_tools.files import write_whole
 
-KERNEL_SETS = ("default", "viper")
+KERNEL_SETS = ("default", "viper", "vector")
+VECTOR_CHIP, VECTOR_FIRMWARE = "ESP32S3", (1, 24)  # older firmware may lose vector registers at a task switch
 # mpy-cross's names for the numbers in sys.implementation._mpy.
 ARCHES = {4: "armv6m", 5: "armv7m", 6: "armv7em", 7: "armv7emsp", 8: "armv7emdp", 10: "xtensawin", 11: "rv32imc"}
 _MPY_CROSS_VERSION = importlib.metadata.version("mpy-cross")
+_OPTIMISATION = "-O3"  # leaves out line numbers, which would be a twelfth of the code in RAM
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,15 @@ class Compiler:
     board: Board
     kernels: str = "default"
 
+    def __post_init__(self) -> None:
+        if self.kernels == "vector" and self.board.chip != VECTOR_CHIP:
+            raise KernletError(f"vector kernels are only for the ESP32-S3, not {self.board.title}: leave --kernels out")
+
     @property
     def isa(self) -> str | None:
         """The instruction set that the kernels are generated for, or None if they stay viper."""
+        if self.kernels == "vector":
+            return esp32s3.ISA
         return self.board.arch if self.board.machine_code and self.kernels != "viper" else None
 
     @property
@@ -49,14 +58,14 @@ class Compiler:
             return _cached(key, lambda: kernlet_native.compile_module(source, isa))
         text = _without_typing(source)
         if name == "kernlet/__init__.py":
-            text = text.replace("import sys\n\n", f"import sys\n{self._chip_check()}\n", 1)
+            text = re.sub(r'if sys.implementation.name != "micropython":\n.*', self._chip_check(), text, count=1)
             text = text.replace("\n_BUILD = 0", f"\n_BUILD = {self.number}", 1)
         return self.bytecode(text, name.removesuffix(".py").removesuffix("/__init__").replace("/", "."))
 
     def bytecode(self, text: str, name: str) -> bytes:
         """Tracebacks give the module's name for its file's, since a board keeps that string anyway."""
         arch = self.board.arch
-        return _cached((name, arch, _MPY_CROSS_VERSION, text), lambda: _mpy_cross(text, name, arch))
+        return _cached((name, arch, _MPY_CROSS_VERSION, _OPTIMISATION, text), lambda: _mpy_cross(text, name, arch))
 
     def dispatcher(self, shared: bool = False) -> bytes:
         """For one core, or `shared` between two."""
@@ -64,19 +73,31 @@ class Compiler:
         key = "dispatch", target.name, shared, _generators_digest()
         return _cached(key, lambda: mpy_file(target, "dispatch", dispatch.functions(target, shared)))
 
+    @property
+    def runs_from_the_heap(self) -> bool:
+        """Whether machine code may lie in a buffer, or must be imported. The RP2350 allows it, but its emulator not."""
+        return self.board.chip == "RP2040"
+
+    def functions(self, variant: variants.Variant) -> dict[str, bytes]:
+        return marshal.loads(_cached(_variant_key(variant), lambda: marshal.dumps(variants.functions(variant))))
+
     def variant(self, variant: variants.Variant) -> bytes:
-        target = kernlet_native.TARGETS[self.board.arch]
-        return _cached(_variant_key(variant), lambda: mpy_file(target, "_code", variants.functions(variant)))
+        return mpy_file(kernlet_native.TARGETS[self.board.arch], "_code", self.functions(variant))
 
     def _chip_check(self) -> str:
-        """A line for the top of the package. It runs once, and only its message stays in RAM."""
+        """Takes the place of the package's line for the simulator. It runs once, and only its message stays in RAM."""
         (number,) = (number for number, arch in ARCHES.items() if arch == self.board.arch)
         wrong = f"sys.implementation._mpy >> 10 & 15 != {number}"
-        if self.isa:
+        name = self.board.name
+        if self.kernels == "vector":
+            wrong += f" or {VECTOR_CHIP!r} not in sys.implementation._machine.upper().replace('-', '')"
+            wrong += f" or sys.implementation.version < {VECTOR_FIRMWARE}"
+            name += "'s vector unit and MicroPython {}.{} or later".format(*VECTOR_FIRMWARE)
+        elif self.isa:
             for other in boards.known().values():
                 if other.arch == self.board.arch and not other.machine_code:
                     wrong += f" or {other.chip!r} in sys.implementation._machine.upper().replace('-', '')"
-        message = f"this kernlet was built for {self.board.name}, not for %s: run `kernlet deploy`"
+        message = f"this kernlet was built for {name}, not for %s: run `kernlet deploy`"
         return f"if {wrong}: raise ImportError({message!r} % sys.implementation._machine)"
 
 
@@ -100,11 +121,11 @@ def _cached(key: tuple[object, ...], make: Callable[[], bytes]) -> bytes:
 
 
 def _variant_key(variant: variants.Variant) -> tuple[object, ...]:
-    return variant, _with_inlined(modules.source(f"_kernels.{variant.op}")), _generators_digest()
+    return "functions", variant, _with_inlined(modules.source(f"_kernels.{variant.op}")), _generators_digest()
 
 
 def _without_typing(source: Path) -> str:
-    """mpy-cross drops docstrings, annotations and `if False:` blocks. Line numbers stay, for tracebacks."""
+    """mpy-cross drops docstrings, annotations and `if False:` blocks."""
     text = re.sub(r"^TYPE_CHECKING = False$", "", source.read_text(encoding="utf-8"), flags=re.MULTILINE)
     return re.sub(r"\bTYPE_CHECKING\b", "False", text)
 
@@ -134,7 +155,7 @@ def _mpy_cross(text: str, name: str, arch: str) -> bytes:
     with tempfile.TemporaryDirectory() as folder:
         source, output = Path(folder, "module.py"), Path(folder, "module.mpy")
         source.write_text(text, encoding="utf-8")
-        arguments = (f"-march={arch}", "-s", name, "-o", output, source)
+        arguments = (_OPTIMISATION, f"-march={arch}", "-s", name, "-o", output, source)
         compiler = mpy_cross.run(*arguments, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
         complaint = compiler.communicate()[0]
         if compiler.returncode or complaint:  # a jump that is too long for Xtensa is printed, yet the status is 0

@@ -10,18 +10,12 @@ from kernlet_sim.klm.program import Program
 
 SOURCES = Path(importlib.util.find_spec("kernlet").origin).parent  # type: ignore[union-attr, arg-type]
 
-# A package's __init__.py is a door to parts that most programs never open. Running a model opens these.
+# These lead to parts that most programs never use, so their loads are not followed. Running a model uses the next.
+_DOORS = ("", "_loader", "_model", "_tensor", "_tensor.methods")
 _RUNNING = (
-    "_loader.fresh",
-    "_loader.shortage",
-    "_model.walker",
-    "_model.cores",
-    "_model.state",
-    "_model.steps",
-    "_later",
-    "_predict",
-    "_saving",
-    "_tensor.show",
+    *("_later", "_loader.fresh", "_loader.shortage", "_predict", "_saving"),
+    *("_model.cores", "_model.parts", "_model.state", "_model.steps", "_model.walker"),
+    *("_tensor.construct", "_tensor.methods", "_tensor.convert", "_tensor.show", "_tensor.values"),
 )
 _STREAMING = ("_model.source", "_tensor.streamed")
 
@@ -54,7 +48,7 @@ def with_imports(names: Iterable[str], lazy: bool = False) -> list[Path]:
         path = source(name)
         if path.exists() and path not in found:
             found.add(path)
-            opens = lazy and (path.name != "__init__.py" or not name.startswith("_") and name != "")
+            opens = lazy and name not in _DOORS
             waiting += [name.rpartition(".")[0], *_imported(path.read_text(encoding="utf-8"), opens)]
     return sorted(found)
 

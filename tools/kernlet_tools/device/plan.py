@@ -1,7 +1,7 @@
 """Settles on the host what `load` would work out: a model's calls, its buffers' sizes, and the kernels for its layers.
 
-A plan is a cache. It starts with four words: a tag, the build's number, the position of its JSON, and the CRC-32 of the
-rest. The kernels and the two tables follow, and then the JSON, which is the list that `kernlet._loader` unpacks.
+A plan is a cache. It starts with four words: the position of its JSON, the build's number, that position again, and
+the CRC-32 of the rest. The kernels and the two tables follow. The JSON is the list that `kernlet._loader` unpacks.
 """
 
 import io
@@ -16,9 +16,12 @@ from kernlet._loader.contents import Contents
 from kernlet_native import variants
 from kernlet_sim.klm.program import Program
 
+from kernlet_tools.device import parts
 from kernlet_tools.device.compiling import Compiler, variant_number
 
 SUFFIX = ".plan"
+_VECTOR_GAIN = 8
+_LARGE_TILE = 18_000  # holds a 1 x 1 convolution of 128 channels to 128
 
 
 class Plan:
@@ -26,38 +29,51 @@ class Plan:
 
     def __init__(self, content: bytes, compiler: Compiler, program: Program | None = None) -> None:
         self._compiler, self._header = compiler, struct.unpack_from("<4I", content)
+        self._variants: dict[int | str, variants.Variant] = {}
         if compiler.isa:
             self._choices = _choose(program or Program.from_bytes(content), compiler.isa)
         self.contents = Contents(io.BytesIO(content), self._describe if compiler.isa else fresh.choose)
+        if compiler.isa and compiler.board.chip.startswith("RP"):  # an ESP32 has better uses for the scratch memory
+            self.contents.tile = _LARGE_TILE
 
     def layout(self, lean: bool) -> list[Any]:
-        """The sizes of its blocks, its tiles and its views, as `load` will see them."""
-        return (
-            table.write(self.contents, lean, io.BytesIO()) if self._compiler.isa else fresh.walked(self.contents, lean)
-        )
+        """The sizes of its blocks, its tiles and its views, leaving out code. Nothing is compiled for it."""
+        if not self._compiler.isa:
+            return fresh.walked(self.contents, lean)
+        return table.write(self.contents, lean, io.BytesIO())
 
-    def code(self) -> dict[int, bytes]:
-        """Each kernel that the plan carries, by its number."""
-        used = dict.fromkeys(choice.variant for choice in self._choices.values())
-        return {variant_number(variant): self._compiler.variant(variant) for variant in used}
+    def compiled(self) -> tuple[io.BytesIO, list[list[Any]], list[list[Any]]]:
+        """The file up to its JSON, the kernels that a board must import, and the layouts as `load` will see them."""
+        file = io.BytesIO()
+        file.write(bytes(16))
+        if self._compiler.runs_from_the_heap:
+            code = dict(enumerate(self._function(*kernel) for kernel in self.contents.kernels))
+            offsets = parts.write_code(code, file)
+            roomy, lean = (table.write(self.contents, lean, file, offsets) for lean in (False, True))
+            return file, [], [roomy, parts.better(self.contents, code, lean, file)]
+        places = {key: [file.tell(), file.write(self._compiler.variant(each))] for key, each in self._variants.items()}
+        kernels = [[name, key, *places.get(key, [])] for name, key in self.contents.kernels]
+        return file, kernels, [table.write(self.contents, lean, file) for lean in (False, True)]
 
     def to_bytes(self) -> bytes:
         """Only a build with machine code takes a plan."""
-        *facts, kernels = self.contents.facts()
-        rest, places = io.BytesIO(), {}
-        rest.write(bytes(16))
-        for key, code in self.code().items():
-            places[key] = [rest.tell(), rest.write(code)]
-        layouts = [table.write(self.contents, lean, rest) for lean in (False, True)]
-        placed = [[name, key, *places.get(key, [])] for name, key in kernels]
-        text = json.dumps([self._header, *facts, placed, layouts], separators=(",", ":"), ensure_ascii=False).encode()
-        body = rest.getvalue()[16:] + text
-        return struct.pack("<4s3I", b"KPLN", self._compiler.number, rest.tell(), zlib.crc32(body)) + body
+        file, kernels, layouts = self.compiled()
+        plan = [self._header, *self.contents.facts()[:-1], kernels, layouts]
+        body = file.getvalue()[16:] + json.dumps(plan, separators=(",", ":"), ensure_ascii=False).encode()
+        return struct.pack("<4I", file.tell(), self._compiler.number, file.tell(), zlib.crc32(body)) + body
 
-    def _describe(self, index: int, _: object) -> tuple[int, int, int, int, int, bool]:
+    def _function(self, name: str, key: int | str) -> bytes:
+        variant = self._variants.get(key) or variants.Variant(str(key), str(self._compiler.isa))  # or an expander
+        return self._compiler.functions(variant)[name]
+
+    def _describe(self, index: int, step: dict[str, Any]) -> tuple[int, int, int, int, int, int, bool]:
         choice = self._choices[index]
-        work = choice.least_work, choice.ample_work
-        return variant_number(choice.variant), *work, choice.group, choice.prepared, getattr(choice, "halves", False)
+        if choice.variant.isa == "esp32s3":  # so that calls are not cut shorter than they need be
+            step["cost"] = step.get("cost", 0) // _VECTOR_GAIN
+        key = variant_number(choice.variant)
+        self._variants[key] = choice.variant
+        preparing = choice.prepared, choice.prepare_work, choice.halves
+        return key, choice.least_work, choice.ample_work, choice.group, *preparing
 
 
 def _choose(program: Program, isa: str) -> dict[int, variants.Choice]:

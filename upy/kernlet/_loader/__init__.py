@@ -26,11 +26,14 @@ if TYPE_CHECKING:
 # Blocks: see layout.py
 _TABLE = const(1)
 _ARENA = const(6)
-_STATE = const(76)  # bytes
+_HEADER = const(16)  # bytes, which in a plan the code follows
+_STATE = const(88)  # bytes
 
 
-def load(path: str, *args: "Any") -> Model:
-    """`args` are kernlet.load's others."""
+def load(path: str, resident: "bool | None", reserve: "int | None", cores: int) -> Model:
+    if cores not in (1, 2) or not (reserve is None or isinstance(reserve, int) and reserve >= 0):
+        raise ValueError("cores must be 1 or 2, and reserve a number of bytes, not %r and %r" % (cores, reserve))
+    args, cache = (resident, reserve, cores), None
     try:
         file = open(path, "rb")
     except OSError:
@@ -41,26 +44,28 @@ def load(path: str, *args: "Any") -> Model:
             cache = _BUILD & 1 and open(path + ".plan", "rb")
         except OSError:
             cache = 0
-        if cache:
-            with cache:
-                header = _header(cache)
-                if header and header[1] == _BUILD:
-                    cache.seek(header[2])
-                    plan = json.loads(cache.read())
-                    if plan[0] == _header(file):
-                        return _make(file, plan, cache, *args)
+        if cache and (header := _header(cache)) and header[:2] == [header[2], _BUILD]:
+            cache.seek(header[2])
+            plan = json.loads(cache.read())
+            if plan[0] == _header(file):
+                model = _make(file, plan, cache, *args)
+                cache = cache not in model._files and cache
+                return model
         return _use("_loader.fresh").load(file, path, args)  # which also says what is wrong with a damaged file
     except BaseException:
         file.close()
         raise
+    finally:
+        if cache:
+            cache.close()
 
 
 def _header(file: "Any") -> "list[int] | None":
     """The four words that start a model or a plan, if the last is the checksum of all that follows."""
-    start, crc, block = file.read(16), 0, memoryview(bytearray(2048))
+    start, crc, block = file.read(_HEADER), 0, memoryview(bytearray(2048))
     while count := file.readinto(block):
         crc = crc32(block if count == len(block) else block[:count], crc)
-    words = list(struct.unpack("<4I", start)) if len(start) == 16 else None
+    words = list(array("I", start)) if len(start) == _HEADER else None
     return words if words and words[3] == crc else None
 
 
@@ -75,31 +80,41 @@ def _make(file: "Any", plan: "Any", source: "Any", resident: "bool | None", rese
     except MemoryError as error:
         raise _use("_loader.shortage").of_code(error) from None
     model = shared and shared.start() or Model()
-    model._file, model._checksum, model.labels, model.frontend = file, header[3], labels, frontend
+    model._states, model._copies = [], []
+    model._memory = [functions]
+    model._files, model._checksum, model.labels, model.frontend = [file], header[3], labels, frontend
     try:
-        (_, tiles, views, parts), blocks, kept = take(layouts, resident, reserve, model.cores)
-        model._state, model._states, model._memory = array("i", bytes(_STATE)), [], (functions, blocks, kept)
-        model._arena = list(zip(starts, blocks[_ARENA:]))  # noqa: B905
+        (_, tiles, views, tables), blocks, kept = take(layouts, resident, reserve, model.cores)
+        model._state = array("i", bytes(_STATE))
+        model._arena = [(start, blocks[index]) for index, start in enumerate(starts, _ARENA)]
         model._views = [blocks[block][offset : offset + size] for block, offset, size in views]
+        model._memory += [blocks, kept, model._arena, model._views, model._states, model._copies]
         for (position, _), tile in zip(tiles, kept):  # noqa: B905
             if tile:
                 _read(file, position, tile)
         for fill in fills:
             _use("_model.state").start(model, *fill)
-        edges = [_edge(model, streamed, *edge) for edge in edges]
+        edges = [_edge(model, streamed, index not in sides[0], *edge) for index, edge in enumerate(edges)]
         model._edges = [tuple(edges[index] for index in side) for side in sides]
+        edges.clear()
         model._source, model._run = streamed and streamed.Source(), None
         if _BUILD & 1:
             engine = shared.dispatch_shared if model.cores == 2 else engine
-            _read(source, parts[0], blocks[_TABLE][: parts[3]])
-            for index, tile in enumerate(kept):
-                struct.pack_into("I", blocks[_TABLE], parts[3] + 4 * index, addressof(tile) if tile else 0)
             bases = [addressof(block) for block in blocks]
             bases += [id(each) & 0x7FFFFFFF for each in functions]  # id() wraps an address of 2^30 or more
-            engine.link(model._state, array("I", bases), *parts[1:])
+            bases, table = array("I", bases), blocks[_TABLE]
+            if len(tables) > 1:
+                model._walk = _use("_model.parts").Parts(model, source, tables, engine, bases).walk
+                return model
+            position, start, frames, entries, end = tables[0]
+            _read(source, _HEADER, table[:start])
+            _read(source, position, table[start:end])
+            for index, tile in enumerate(kept):
+                struct.pack_into("I", table, end + 4 * index, addressof(tile) if tile else 0)
+            engine.link(model._state, bases, frames, entries, end, int(start > 0))
             model._walk = engine.walk
         else:
-            model._walk = engine.bind(parts, functions, blocks, kept)
+            model._walk = engine.bind(tables, functions, blocks, kept)
     except BaseException:
         model.close()
         raise
@@ -113,22 +128,25 @@ def _function(file: "Any", name: str, key: "int | str", start: int = 0, size: in
     if isinstance(key, str):
         return getattr(_use("_kernels." + key), name)
     if key not in code:
-        _archive.code = _read(file, start, bytearray(size))
+        file.seek(start)
+        _archive.code = file.read(size)
         code[key] = [getattr(_use("_code"), each, None) for each in ("run", "prepare")]
         _unload("_code")
     return code[key][name != "run"]
 
 
-def _read(file: "Any", start: int, data: "Any") -> "Any":
+def _read(file: "Any", start: int, data: memoryview) -> None:
     file.seek(start)
     file.readinto(data)
-    return data
 
 
-def _edge(model: Model, source: "Any", start: int, size: int, shape: "list[int]", dtype: str, *args: "Any") -> "Tensor":
+def _edge(model: Model, source: "Any", output: bool, start: int, size: int, *args: "Any") -> "Tensor":
     """The input of no size is streamed."""
-    layout, bits, zero_point, name = args
-    rest = layout, struct.unpack("<f", struct.pack("<I", bits))[0], zero_point, name
+    shape, dtype, layout, bits, zero_point, name = args
+    rest = layout, struct.unpack("f", struct.pack("I", bits))[0], zero_point, name
     if not size:
         return source.Streamed(tuple(shape), dtype, *rest)
-    return wrap(tuple(shape), dtype, model._bytes(start, size), *rest, True)
+    view = model._bytes(start, size)
+    if output and "kernlet._loader.idf" in sys.modules:
+        view = _use("_loader.idf").apart(view, model._copies)
+    return wrap(tuple(shape), dtype, view, *rest, True)

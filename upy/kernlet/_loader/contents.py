@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
     Fields = dict[str, Any]
     # For a step's number and fields: its kernel's key, then what kernlet_native's Choice calls least_work, ample_work,
-    # group, prepared and halves.
-    Choose = Callable[[int, Fields], tuple[Any, int, int, int, int, bool]]
+    # group, prepared, prepare_work and halves.
+    Choose = Callable[[int, Fields], tuple[Any, int, int, int, int, int, bool]]
 
 _ONE = const(0x3F800000)  # as a float32
 _SMALL_BLOCK = const(16384)  # cutting the arena finer would cost more spare memory than it saves
@@ -24,11 +24,13 @@ _SMALL_BLOCK = const(16384)  # cutting the arena finer would cost more spare mem
 class Contents:
     """`starts` are the offsets of the arena's blocks. `groups` are the loops and chains, by their first steps."""
 
+    tile = 10240  # the most bytes of weights for one call
+
     def __init__(self, file: "BinaryIO", choose: "Choose") -> None:
         self.file, self.choose = file, choose
         self.offsets, self.sizes, self.steps = array("i"), array("i"), array("i")
         self.groups: dict[int, tuple[bytes, int, int, int]] = {}
-        self._grouped = 0
+        self._grouped = self.chains = 0
         self._plan: Fields = {}
         self._edges: dict[int, list[Any]] = {}
         self._fills: list[tuple[int, ...]] = []
@@ -99,7 +101,7 @@ class Contents:
         channels = step.get("channels", 0)
         require(step["rows"] > 0 and step.get("cost", 0) >= 0 and 0 <= channels <= data_size, "a step's size")
         if step["op"] != "read_rows":
-            key, _, _, _, prepared, _ = self.choose(len(self.steps), step)
+            key, _, _, _, prepared, _, _ = self.choose(len(self.steps), step)
             self.kernel(key)
             if prepared:
                 self.kernel(key, "prepare")
@@ -115,6 +117,7 @@ class Contents:
         first, end = len(self.steps) - fields["steps"], len(self.steps)
         count = fields["times"] if tag == b"LOOP" else size // 24
         require(self._grouped <= first < end and count > 0, "a loop's or a chain's steps")
+        self.chains += tag == b"BAND"
         self.groups[first], self._grouped = (tag, end, count, position), end
 
     def _in_arena(self, offset: int, size: int, what: str) -> None:
@@ -122,18 +125,15 @@ class Contents:
             raise ValueError("the file is damaged: %s lies outside the arena" % what)
 
     def _cut(self) -> "list[int]":
-        """Where the arena's blocks start: at offsets that no tensor crosses, and as few as keep the largest least."""
-        cuts, reach = [0], 0
+        """Where blocks start: where no tensor crosses, after the inputs and between all but small parts."""
+        inputs = max([0] + [self.offsets[index] + self.sizes[index] for index in self._plan["inputs"]])
+        starts, cut, reach, small = [0], 0, 0, max(_SMALL_BLOCK, self.arena >> 6)
         for offset, size in sorted(set(zip(self.offsets, self.sizes))):  # noqa: B905
             if offset >= reach > 0:
-                cuts.append(offset)
+                cut = offset
             reach = max(reach, offset + size)
-        cuts.append(self.arena)
-        largest = max(max(end - start for start, end in zip(cuts, cuts[1:])), _SMALL_BLOCK, self.arena >> 6)  # noqa: B905
-        starts = [0]
-        for start, end in zip(cuts, cuts[1:]):  # noqa: B905
-            if end - starts[-1] > largest:
-                starts.append(start)
+            if (reach - starts[-1] > small or len(starts) == 1 and cut >= inputs) and cut > starts[-1]:
+                starts.append(cut)
         return starts
 
 

@@ -1,5 +1,6 @@
 """Plans a model on the spot, with the general kernels, where `build` has left no plan for it."""
 
+import gc
 from array import array
 from io import BytesIO
 
@@ -16,29 +17,46 @@ if TYPE_CHECKING:
     from kernlet._loader.contents import Contents, Fields
     from kernlet._model import Model
 
+_GARBAGE = const(6144)  # bytes between collections, so that the top of the heap stays whole
+_AMPLE_WORK = const(20480)  # a general kernel gets up to this, where it is spare
 _WALKED_TILE = const(8192)  # for a lean layout: smaller tiles would save less than their calls' tuples take
 _WALKED_CALL = const(88)  # bytes
 
 
 def load(file: "BinaryIO", path: str, wishes: "tuple[Any, ...]") -> "Model":
     try:
-        tables = BytesIO()
-        return _make(file, _plan(file, tables, wishes[0]), tables, *wishes)
+        header, layouts = [0, 0, 0, check(file)], _Layouts(file)
+        return _make(file, [header] + layouts.facts + [layouts], layouts.tables, *wishes)
     except ValueError as error:
         raise ValueError("%s: %s" % (path, error)) from None
-    except (TypeError, LookupError, AttributeError, ArithmeticError) as error:
+    except (MemoryError, OSError, ImportError):
+        raise
+    except Exception as error:
         raise ValueError("%s: the file is damaged: a field is wrong (%r)" % (path, error)) from None
 
 
-def _plan(file: "BinaryIO", tables: BytesIO, resident: "bool | None") -> "list[Any]":
-    header = [0, 0, 0, check(file)]
-    contents, layouts = _use("_loader.contents").Contents(file, choose), [None, None]
-    for lean in (False, True) if resident is None else (not resident,):
-        layouts[lean] = _use("_loader.table").write(contents, lean, tables) if _BUILD & 1 else walked(contents, lean)
-    plan = [header] + contents.facts() + [layouts]
-    for name in ("table", "schedule", "layout", "contents") * (_BUILD & 1):  # to leave their room to the buffers
-        _unload("_loader." + name)
-    return plan
+class _Layouts:
+    """The roomy layout and the lean one, each made when it is asked for."""
+
+    def __init__(self, file: "BinaryIO") -> None:
+        self._file, self.tables = file, BytesIO()
+        self._contents = self._read()
+        self.facts = self._contents.facts()
+
+    def _read(self) -> "Any":
+        if hasattr(gc, "threshold"):
+            gc.threshold(_GARBAGE)
+        return _use("_loader.contents").Contents(self._file, choose)
+
+    def __getitem__(self, lean: bool) -> "list[Any]":
+        contents, self._contents = self._contents or self._read(), None
+        if not _BUILD & 1:
+            return walked(contents, lean)
+        self.tables.seek(0)
+        layout = _use("_loader.table").write(contents, lean, self.tables)
+        for name in "table", "schedule", "layout", "contents":  # to leave their room to the buffers
+            _unload("_loader." + name)
+        return layout
 
 
 def walked(contents: "Contents", lean: bool) -> "list[Any]":
@@ -56,12 +74,12 @@ def walked(contents: "Contents", lean: bool) -> "list[Any]":
     return [found.blocks, found.tiles, found.views, schedule]
 
 
-def choose(_: int, step: "Fields") -> "tuple[str, int, int, int, int, bool]":
+def choose(_: int, step: "Fields") -> "tuple[str, int, int, int, int, int, bool]":
     if "packing" in step:
         _kernel("expand_", step["packing"], "packing")
     kernel = _kernel("", step["op"], "operator")
     work = kernel.work_size(array("i", step["params"])) if hasattr(kernel, "work_size") else 0
-    return step["op"], work, work and max(work, 32768), 16, 0, False
+    return step["op"], work, work and max(work, _AMPLE_WORK), 16, 0, 0, False
 
 
 def _kernel(prefix: str, name: str, kind: str) -> "Any":

@@ -1,39 +1,65 @@
-"""What is particular to the ESP32's heap, whose areas come from ESP-IDF."""
+"""What is particular to the ESP32's heap, whose areas come from ESP-IDF.
+
+A model's buffers are parts of one, so that the heap grows once. But a view of an input or an output that the program
+has finished with often stays on its stack, and would keep that whole buffer after close(). So those lie apart if small.
+"""
 
 import gc
 
+from esp32 import HEAP_DATA, idf_heap_info
+from micropython import const
+
+from kernlet._loader.memory import _pieces, buffer
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
     from typing import Any
+
+_INPUTS = const(6)  # the arena's first block
+_SMALL_OUTPUT = const(1024)
 
 
 def free() -> "tuple[int, int]":
-    """ESP-IDF's largest free block, and all that it has free. Both are 0 on other chips."""
-    try:
-        from esp32 import HEAP_DATA, idf_heap_info
-    except ImportError:
-        return 0, 0
+    """ESP-IDF's largest free block, and all that it has free."""
     regions = idf_heap_info(HEAP_DATA)
     return max(region[2] for region in regions), sum(region[1] for region in regions)
 
 
-def take(blocks: "list[int]", tiles: "list[int]", least: int, in_pieces: "Callable[..., Any]") -> "list[Any] | None":
-    """A view for each block and tile, if they leave ESP-IDF a block of `least` bytes.
-
-    They are parts of one buffer if that can be had, so that the heap grows once.
-    """
+def take(blocks: "list[int]", tiles: "list[int]", least: int) -> "list[Any] | None":
+    """A view for each block and tile, if they leave ESP-IDF a block of `least` bytes."""
+    views: Any = []
     try:
-        whole, views = memoryview(bytearray(sum(blocks) + sum(tiles))), []
-        for size in blocks + tiles:
-            views.append(whole[:size])
-            whole = whole[size:]
-        whole = None  # type: ignore[assignment]
+        _in_one(views, blocks + tiles, 3 * blocks[_INPUTS] < gc.mem_free() - free()[0])
     except MemoryError:
-        views = in_pieces(blocks, tiles, 0)
+        views.clear()
+        views = _pieces(blocks, tiles, 0)
     if views and free()[0] >= least:
         return views
     if views:
-        views[:] = [None] * len(views)  # or a stale pointer to the list would keep them
+        views.clear()  # or a stale pointer to the list would keep them
     gc.collect()
     return None
+
+
+def _in_one(views: "list[Any]", sizes: "list[int]", inputs_apart: bool) -> None:
+    inputs = inputs_apart and buffer(sizes[_INPUTS])
+    sizes[_INPUTS] *= not inputs_apart
+    # Each starts as a block of the heap would, on 16 bytes, which vector kernels gain by.
+    whole, start = buffer(sum(size + 15 & ~15 for size in sizes)), 0
+    for size in sizes:
+        views.append(whole[start : start + size] if size else buffer(0))
+        start += size + 15 & ~15
+    views[_INPUTS] = inputs or views[_INPUTS]
+
+
+class _Slices:
+    def __getitem__(self, index: slice) -> slice:
+        return index
+
+
+def apart(view: memoryview, copies: "list[Any]") -> memoryview:
+    """An output's own buffer, which is filled as each run ends. Making the slice then would allocate."""
+    if len(view) > _SMALL_OUTPUT:
+        return view
+    copies.append((buffer(len(view)), _Slices()[:], view))
+    return copies[-1][0]

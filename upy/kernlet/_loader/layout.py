@@ -25,8 +25,8 @@ class Layout:
     def __init__(self, contents: "Contents") -> None:
         self._contents, self._starts = contents, contents.starts + [contents.arena + 3 & ~3]
         self.blocks = [0] * ARENA + [end - start for start, end in zip(self._starts, self._starts[1:])]  # noqa: B905
-        self._growing = len(self.blocks) - 1 if self.blocks[-1] < _LARGE_BLOCK else _SCRATCH
-        self._top = self.blocks[self._growing]
+        self.growing = len(self.blocks) - 1 if self.blocks[-1] < _LARGE_BLOCK else _SCRATCH
+        self._top = self.blocks[self.growing]
 
     def tensor(self, index: int, shift: int = 0) -> "Place":
         offset, block = self._contents.offsets[index], 0
@@ -37,27 +37,30 @@ class Layout:
     def begin(self, step: "Fields") -> None:
         """Forget what earlier steps took. `mark` says what is still free, and can be set back to an earlier value."""
         offset, size = step.get("spare", (0, 0))
-        self.mark = (0, 0, 0, self._top)  # the spare's block, start and end, then the start of what may grow
+        pieces, top = [], self._top
         for block, (first, last) in enumerate(zip(self._starts, self._starts[1:]), ARENA):  # noqa: B905
             start, end = max(offset, first) - first, (min(offset + size, last) & ~3) - first
-            if block == self._growing and start < end == self._top:
-                self.mark = self.mark[:3] + (start,)
-            elif end - start > self.mark[2] - self.mark[1]:
-                self.mark = (block, start, end, self._top)
+            if block == self.growing and start < end == top:
+                top = start
+            elif start < end:
+                pieces.append((end - start, block, start))
+        self.mark = sorted(pieces), top  # the spare's part in each block, and the start of what may grow
 
     def free(self) -> int:
         """The largest place that would cost nothing."""
-        _, start, end, top = self.mark
-        return max(end - start, self.blocks[self._growing] - top)
+        pieces, top = self.mark
+        return max([self.blocks[self.growing] - top] + [piece[0] for piece in pieces])
 
     def take(self, size: int) -> "Place":
-        block, start, end, top = self.mark
-        size = size + 3 & ~3
-        if size > end - start:
-            self.mark = (block, start, end, top + size)
-            return self.at(self._growing, top, size)
-        self.mark = (block, start + size, end, top)
-        return (block, start, size, 0) if size else NOWHERE
+        (pieces, top), size = self.mark, size + 3 & ~3
+        if not size:
+            return NOWHERE
+        for index, (room, block, start) in enumerate(pieces):
+            if size <= room:
+                self.mark = pieces[:index] + [(room - size, block, start + size)] + pieces[index + 1 :], top
+                return block, start, size, 0
+        self.mark = pieces, top + size
+        return self.at(self.growing, top, size)
 
     def at(self, block: int, offset: int, size: int) -> "Place":
         self.blocks[block] = max(self.blocks[block], offset + size)

@@ -30,7 +30,11 @@ def heap() -> "tuple[int, int, int]":
         return 1 << 32, 0, 0
     gc.threshold(-1)  # until load() ends: each large buffer would set off a collection
     gc.collect()
-    return (gc.mem_free(),) + ((0, 0) if sys.platform == "rp2" else _use("_loader.idf").free())
+    try:
+        outside = (0, 0) if sys.platform == "rp2" else _use("_loader.idf").free()
+    except ImportError:  # no ESP32
+        outside = 0, 0
+    return (gc.mem_free(),) + outside
 
 
 def room(size: int) -> int:
@@ -64,14 +68,20 @@ def take(plan: "Any", resident: "bool | None", reserve: "int | None", cores: int
         needed, views = sum(sizes) + sum(tiles) + layout[0][0], None
         if outside:
             least = min(left, largest) if reserve is None else left
-            views = _use("_loader.idf").take(sizes, tiles, least * (bool(reserve) or not last), _pieces)
+            views = _use("_loader.idf").take(sizes, tiles, least * (bool(reserve) or not last))
         elif needed <= free:
             views = _pieces(sizes, tiles, _HEADROOM // 2 * (not last) if reserve is None else reserve)
         if views:
             if cores == 1:
                 views[_OTHER_STREAM] = views[_STREAM]
-            return layout, views[: len(sizes)], [tile or None for tile in views[len(sizes) :]]
+            tiles = [views.pop(len(sizes)) or None for _ in tiles]
+            return layout, views, tiles
     raise _use("_loader.shortage").of_heap(needed, max(sizes), resident, reserve)
+
+
+def buffer(size: int) -> memoryview:
+    """It starts past the first 16 bytes. An address of those, left on a stack by a kernel, would outlast close()."""
+    return memoryview(bytearray(size and size + 16))[16:]
 
 
 def _pieces(blocks: "list[int]", values: "list[int]", reserve: int) -> "list[Any] | None":
@@ -79,13 +89,13 @@ def _pieces(blocks: "list[int]", values: "list[int]", reserve: int) -> "list[Any
     views: list[Any] = [None] * (len(blocks) + len(values) + 1)
     try:
         for index in sorted(range(len(blocks)), key=lambda x: -blocks[x]):
-            views[index] = memoryview(bytearray(blocks[index]))
+            views[index] = buffer(blocks[index])
         views[-1] = bytearray(reserve)
         for index, size in enumerate(values, len(blocks)):
-            views[index] = size and memoryview(bytearray(size))
+            views[index] = size and buffer(size)
     except MemoryError:
         if not blocks[_STREAM] or views[-1] is None:
-            views[:] = [None] * len(views)  # or a stale pointer to the list would keep them
+            views.clear()  # or a stale pointer to the list would keep them
             return None
-    views[-1] = None
-    return views[:-1]
+    views.pop()
+    return views

@@ -18,6 +18,7 @@ from kernlet._loader.layout import NOWHERE, SECOND_WORK, STREAM, Layout
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from typing import Any
 
     from kernlet._loader.contents import Contents, Fields
     from kernlet._loader.layout import Place
@@ -30,6 +31,7 @@ ROWS = const(3)  # of a streamed input
 LOOP = const(4)  # a loop's start, or its end and its number of turns
 PAUSE = const(5)  # lets callbacks and Ctrl-C in
 END = const(6)
+REPEAT = const(7)  # the start of a tile's calls, or their end: how many tiles they serve, and how far apart those are
 # Flags. A walk can be told to stop after a call with one of the first two.
 LAYER = const(8)  # the last call of a step
 BAND = const(16)  # the last call for a band of rows in a chain
@@ -37,11 +39,10 @@ WARM = const(32)  # `work` is as an earlier call of this step left it, for the s
 
 CONVERTS = const(1 << 29)  # in `share`: the kernel turns a tile in `a` into end_row bytes for each channel in `out`
 
-_CHOICE = "key", "least", "ample", "group", "prepared", "halves"
+_CHOICE = "key", "least", "ample", "group", "prepared", "preparing", "halves"
 _SLICE = const(1400000)  # the cost of the calls between two pauses: 11 ms on an RP2040, since a cost is only a hint
 _READING = const(5)  # the cost of a streamed byte
 _WORTH_SHARING = const(8000)  # handing a call over costs about a tenth of this
-_TILE = const(10240)  # bytes of weights for one call; larger reads from flash gain little
 _WORK = const(12288)  # what ample work memory may cost
 _LEAN_WORK = const(4096)
 
@@ -49,17 +50,22 @@ _LEAN_WORK = const(4096)
 class Schedule:
     """Passes each call to `emit`. `tiles` are positions in the file and sizes. `views` are what Python fills.
 
-    `lean` is 0 for the roomy schedule, and for the lean one the bytes that a tile may cost.
+    `lean` is 0 for the roomy schedule, and for the lean one the bytes that a tile may cost. With `repeats`, the calls
+    for a step's middle tiles are given only once. A `part` is the first and the end of some steps, the list
+    that their views are to join, and the scratch memory that they may take as free.
     """
 
-    def __init__(self, contents: "Contents", lean: int, emit: "Callable[..., object]") -> None:
-        self._contents, self._lean, self._emit = contents, lean, emit
+    def __init__(
+        self, contents: "Contents", lean: int, emit: "Callable[..., object]", repeats: bool = False, *part: "Any"
+    ) -> None:
+        self._contents, self._lean, self._emit, self._repeats = contents, lean, emit, repeats
         self._layout = Layout(contents)
         self.blocks = self._layout.blocks
         self.tiles: list[tuple[int, int]] = []
-        self.views: list[tuple[int, ...]] = []
-        self._cost = self._turn = index = 0
-        while index < len(contents.steps):
+        index, stop, self.views, free = part or (0, len(contents.steps), [], 0)
+        self.blocks[self._layout.growing] += free
+        self._cost = self._turn = 0
+        while index < stop:
             tag, end, count, position = contents.groups.get(index, (b"", index + 1, 0, 0))
             if tag == b"BAND":
                 self._chain([self._read_step(each) for each in range(index, end)], position, count)
@@ -86,45 +92,56 @@ class Schedule:
         require(step["op"] != "read_rows", "a step's operator")
         layout, rows, channels = self._layout, step["rows"], step["channels"]
         layout.begin(step)
-        calls, tile, weights = step["cost"] // _SLICE + 1, 1, 0
+        calls, tile = step["cost"] // _SLICE + 1, 1
         if channels:
-            each = step["stored"] + step["record"] * ("packing" in step) + step["prepared"] // step["group"]
-            room = min(max(layout.free() - step["ample"], self._lean), _TILE) if self._lean else _TILE
-            tile = _tile(step, min(room // (each if self._lean else step["record"]), channels * rows // calls + 3))
-            calls, weights = -(-calls // -(-channels // tile)), tile * (each - step["stored"] * (not self._lean))
-        band, work = -(-rows // calls), self._work([step], weights)
+            tile = self._tile(step, channels * rows // calls + 3)
+            calls = -(-calls // -(-channels // tile))
+        # Prepared weights leave their records' place to the work memory.
+        prepared = step["prepared"] and layout.take(_used_size(step, tile))
+        mark, band, resident, first = layout.mark, -(-rows // calls), 0, 0
+        work = self._work([step], 0 if prepared or not channels else tile * self._raw(step))
+        mark = mark if prepared else layout.mark
         operands = [layout.tensor(step.get(name, step["out"])) for name in ("out", "a", "b")]
-        mark, resident = layout.mark, 0
-        for first in range(0, channels or 1, tile):
+        while first < (channels or 1):
+            times = (channels - 1) // tile - 1 if self._repeats and first == tile else 1
+            if times > 1:
+                self._event(REPEAT)
             end, warm = min(first + tile, channels), WARM * (first > 0 and band == rows and not step["prepared"])
             if channels:
                 layout.mark, self._turn = mark, 1 - self._turn
                 size = (end - first) * step["stored"]
                 stream = layout.take(size) if self._lean else layout.at(STREAM + self._turn, 0, size)
-                operands[2], resident = self._bring(step, first, end, stream, None, work, READ if self._lean else AHEAD)
+                operands[2], resident = self._bring(step, first, end, stream, READ if self._lean else AHEAD, prepared)
             for row in range(0, rows, band):
                 last = LAYER * (end == channels and row + band >= rows)
                 self._run(last | warm, step, operands, work, row, min(row + band, rows), first, end, resident)
+            if times > 1:
+                self._emit(REPEAT, 0, None, *[NOWHERE] * 4, 0, times, size >> 2, tile, 0, 0, 0)
+            first += tile * max(times, 1)
+
+    def _raw(self, step: "Fields") -> int:
+        """The scratch memory that a channel's record takes before any preparing."""
+        return step["stored"] * bool(self._lean) + step["record"] * ("packing" in step)
+
+    def _tile(self, step: "Fields", most: int) -> int:
+        """Channels for one call: whole groups where those cost little more, and tiles of much the same size."""
+        channels, group, prepared, free = step["channels"], step["group"], step["prepared"], self._layout.free()
+        most = min(most, self._contents.tile // step["record"])
+        if self._lean:
+            room, each = max(free - step["ample"], self._lean), prepared // group
+            most = min(most, room // (each or self._raw(step)), (room + step["ample"]) // (each + self._raw(step)))
+            if step["halves"] and prepared + max(group * self._raw(step), step["least"]) > free + _WORK:
+                return min(group // 2, channels)
+        while not prepared and group > max(most + (most >> 1), 1):
+            group = 4 if group > 4 else 1
+        tiles = -(-channels // max(most // group * group, group))
+        return min(-(-channels // (tiles * group)) * group, channels)
 
     def _chain(self, steps: "list[Fields]", position: int, count: int) -> None:
         """The weights are brought once, and stay while the file's own list of calls runs."""
         layout, file = self._layout, self._contents.file
         layout.begin(steps[0])
-        holding = [step for step in steps if step["channels"] and not step.get("serial")]
-        for step in holding:
-            changed = step["prepared"] or "packing" in step
-            step["held"] = layout.take(_used_size(step, step["channels"])) if changed or self._lean else None
-        mark, streamed = layout.mark, 0
-        for step in holding:
-            layout.mark, size, held = mark, step["channels"] * step["stored"], step["held"]
-            if not self._lean:
-                stream = layout.at(STREAM, streamed, size)
-                streamed += 0 if held else size
-            else:
-                stream = layout.take(size) if step["prepared"] or "packing" in step else held
-            work = layout.take(step["least"] if step["prepared"] else 0)
-            step["b"] = self._bring(step, 0, step["channels"], stream, held, work, READ)
-        layout.mark = mark
+        self._hold([step for step in steps if step["channels"] and not step.get("serial")])
         work = self._work(steps, 0)
         mark, self._turn = layout.mark, 0
         for number in range(count):
@@ -143,9 +160,8 @@ class Schedule:
                 if step.get("serial"):  # it has records for each row, and so needs each only once
                     layout.mark, each = mark, end // step["rows"]
                     first, end = row * each, end_row * each
-                    step["b"] = self._bring(
-                        step, first, end, layout.take((end - first) * step["stored"]), None, work, READ
-                    )
+                    stream = layout.take((end - first) * step["stored"])
+                    step["b"] = self._bring(step, first, end, stream, READ)
                 operands.append(step["b"][0])
                 resident = step["b"][1]
             band = -(-(end_row - row) // (step["cost"] * (end_row - row) // step["rows"] // _SLICE + 1))
@@ -153,15 +169,42 @@ class Schedule:
                 stop = end_row if step.get("serial") else min(row + band, end_row)
                 self._run(BAND * (stop == end_row), step, operands, work, row, stop, first, end, resident)
 
+    def _hold(self, steps: "list[Fields]") -> None:
+        """Bring a chain's weights, and leave each step's place and tile under "b"."""
+        layout, streamed = self._layout, 0
+        for step in steps:
+            converted = step["prepared"] or "packing" in step
+            step["b"] = layout.take(_used_size(step, step["channels"])) if converted or self._lean else None
+        mark = layout.mark
+        for step in steps:
+            held, channels, stored = step["b"], step["channels"], step["stored"]
+            if not step["prepared"] and "packing" not in step:
+                step["b"] = self._bring(step, 0, channels, held or layout.at(STREAM, streamed, channels * stored), READ)
+                streamed += channels * stored
+                continue
+            step["b"], tile = (
+                (held, 0),
+                max((self._lean or self._contents.tile) // stored // step["group"], 1) * step["group"],
+            )
+            for first in range(0, channels, tile):
+                layout.mark, end = mark, min(first + tile, channels)
+                size, done = (end - first) * stored, first and _used_size(step, first)
+                stream = layout.take(size) if self._lean else layout.at(STREAM, streamed, size)
+                self._bring(step, first, end, stream, READ, (held[0], held[1] + done, held[2] - done, 0))
+        layout.mark = mark
+
     def _work(self, steps: "list[Fields]", weights: int) -> "Place":
         """As much as serves these steps, if it is free or costs little, after leaving room for `weights` bytes."""
         least, ample = max(step["least"] for step in steps), max(step["ample"] for step in steps)
-        general = isinstance(steps[0].get("key"), str) or least == ample
-        allowed = 0 if general else _LEAN_WORK if self._lean else _WORK
+        allowed = _WORK
+        if isinstance(steps[0].get("key"), str):  # a general kernel, whose least is a good amount already
+            allowed = 0
+        elif self._lean:  # A dense layer gains little. A model with chains was planned for little RAM.
+            allowed = 0 if steps[0]["op"].startswith("dense") else least + 1536 if self._contents.chains else _LEAN_WORK
         return self._layout.take(max(least, min(ample, max(self._layout.free() - weights, allowed))))
 
     def _bring(
-        self, step: "Fields", first: int, end: int, stream: "Place", to: "Place | None", work: "Place", kind: int
+        self, step: "Fields", first: int, end: int, stream: "Place", kind: int, to: "Any" = None
     ) -> "tuple[Place, int]":
         """Read these channels' records into `stream`, and make of them what the kernel takes, `to` there if given.
 
@@ -171,6 +214,7 @@ class Schedule:
         if not self._lean:
             self.tiles.append((position, stream[2]))
             tile = len(self.tiles)
+        self._cost *= not self._lean  # a read that always happens is a pause too
         self._spend(stream[2] * _READING)
         self._event(kind, position >> 2, 0, stream, tile)
         kernel, params, count = self._contents.kernel, step["params"], end - first
@@ -184,6 +228,7 @@ class Schedule:
         if step["prepared"]:
             out, prepare = to or self._layout.take(_used_size(step, count)), kernel(step["key"], "prepare")
             span = 0, step["prepared"] // step["group"], first, end, _halving(step, count, step["record"]), tile
+            work = self._layout.take(step["preparing"])
             self._layout.at(SECOND_WORK, 0, work[2])
             self._emit(KERNEL, prepare, params, out, stream, stream, work, work[2], *span)
             stream, tile = out, 0
@@ -214,17 +259,6 @@ class Schedule:
         self._emit(head, 0, None, NOWHERE, NOWHERE, NOWHERE, NOWHERE, 0, first, second, view, 0, 0, tile)
         if head in (PAUSE, LOOP):
             self._cost = 0
-
-
-def _tile(step: "Fields", most: int) -> int:
-    """Channels for one call: whole groups if those are not much more than `most`, and tiles of much the same size."""
-    channels, group = step["channels"], step["group"]
-    if step["halves"] and group > 2 * most:
-        return min(group // 2, channels)
-    while not step["prepared"] and group > max(2 * most, 1):
-        group = 4 if group > 4 else 1
-    tiles = -(-channels // max(most // group * group, group))
-    return min(-(-channels // (tiles * group)) * group, channels)
 
 
 def _used_size(step: "Fields", channels: int) -> int:

@@ -4,8 +4,9 @@ from array import array
 
 from micropython import const
 
+from kernlet._loader.contents import require
 from kernlet._loader.layout import ARENA, TABLE
-from kernlet._loader.schedule import Schedule
+from kernlet._loader.schedule import REPEAT, Schedule
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,35 +14,45 @@ if TYPE_CHECKING:
 
     from kernlet._loader.contents import Contents
 
-_LEAN_TILE = const(2688)  # bytes; smaller tiles would save less than their entries take
+_LEAN_TILE = const(2688)  # bytes; smaller reads from flash cost much more for each byte
 _FRAME = const(12)  # words
 _TILED = const(64)  # a flag in an entry's head
 _RECENT = const(48)  # how many frames are searched for one that is near enough
 
 
-def write(contents: "Contents", lean: bool, file: "BinaryIO") -> "list[Any]":
-    """Add the table to a file. Returns its layout: blocks, tiles, views, and where the table and its parts start."""
-    table = _Table(ARENA + len(contents.starts))
-    schedule = Schedule(contents, _LEAN_TILE * lean, table.add)
+def write(contents: "Contents", lean: bool, file: "BinaryIO", code: "Any" = None, *part: "Any") -> "list[Any]":
+    """Add the table to a file. Returns its layout: blocks, tiles, views, and a list of the one table.
+
+    That is its position, then the sizes of its code, and up to the end of its parameters, its frames and its entries.
+    `code` has the offset of each kernel whose code is to come before the table, and under None their size. `part`
+    is for the Schedule.
+    """
+    table = _Table(ARENA + len(contents.starts), code or {None: 0})
+    schedule = Schedule(contents, _LEAN_TILE * lean, table.add, lean, *part)
     table.entries.extend(array("H", [0] * (len(table.entries) & 1)))
-    starts = [file.tell()]
+    sizes = [file.tell(), table.code[None]]
     for part in table.params, table.frames, table.entries:
-        file.write(part)
-        starts.append(file.tell() - starts[0])
-    schedule.blocks[TABLE] = starts[-1] + 4 * len(schedule.tiles)
-    return [schedule.blocks, schedule.tiles, schedule.views, starts]
+        sizes.append(sizes[-1] + file.write(part))
+    schedule.blocks[TABLE] = sizes[-1] + 4 * len(schedule.tiles)
+    return [schedule.blocks, schedule.tiles, schedule.views, [sizes]]
 
 
 class _Table:
-    def __init__(self, first_kernel: int) -> None:
+    def __init__(self, first_kernel: int, code: "dict[int | None, int]") -> None:
         self.frames, self.params, self.entries = array("i"), array("i"), array("H")
         self._offsets: dict[bytes, int] = {}
         self._latest: dict[Any, list[int]] = {}
-        self._first_kernel = first_kernel
+        self._first_kernel, self.code, self._start = first_kernel, code, 0
 
     def add(self, head: int, kernel: int, params: "array[int] | None", *rest: "Any") -> None:
-        words = [self._first_kernel + kernel if params is not None else 0, self._place_of(params)]
+        kernel = self.code[kernel] << 6 | TABLE if kernel in self.code else self._first_kernel + kernel
+        words = [0, 0] if params is None else [kernel, self._place_of(params)]
         words += [offset + shift << 6 | block for block, offset, _, shift in rest[:4]] + list(rest[4:10])
+        if head == REPEAT:
+            if not words[7]:
+                self._start = len(self.entries)
+                return
+            words[10] = 2 * self._start
         # Calls that differ only by small amounts share a frame.
         frames = self._latest.setdefault((words[0], words[1], words[11]), [])
         for frame in reversed(frames):
@@ -49,6 +60,7 @@ class _Table:
                 break
         else:
             frame, changes = len(self.frames) // _FRAME, [0]
+            require(frame < 65536, "the number of calls")
             self.frames.extend(array("i", words))
             frames[:] = frames[-3:] + [frame]
             if len(self._latest) > _RECENT:
@@ -72,10 +84,8 @@ class _Table:
                 changes.append(change)
         return changes
 
-    def _place_of(self, params: "array[int] | None") -> int:
-        if params is None:
-            return 0
+    def _place_of(self, params: "array[int]") -> int:
         if bytes(params) not in self._offsets:
-            self._offsets[bytes(params)] = len(self.params)
+            self._offsets[bytes(params)] = self.code[None] + 4 * len(self.params)
             self.params.extend(params)
-        return self._offsets[bytes(params)] << 8 | TABLE
+        return self._offsets[bytes(params)] << 6 | TABLE

@@ -1,7 +1,6 @@
 """A loaded model. Every model pays for this module, so what only some need is in those beside it."""
 
 import gc
-import sys
 
 from micropython import const
 
@@ -26,10 +25,10 @@ _WAITING = const(7)  # for more of a ROWS call's bytes
 _FIRST = const(7)
 _SECOND = const(8)
 _VIEW = const(9)
-_LOOP_START = const(17)
-_TURNS = const(18)
+_LOOP_START = const(20)
+_TURNS = const(21)
 
-code: "dict[int, Any]" = {}  # the kernels that came with plans
+code: "dict[int, Any]" = {}  # the kernels that came with plans, on chips that cannot free them
 
 
 class Model:
@@ -40,12 +39,13 @@ class Model:
         frontend: dict[str, Any] | None
         _edges: list[tuple[Tensor, ...]] | None
         _checksum: int
-        _file: Any
+        _files: list[Any]  # the model's, and its plan's if that is read in parts
         _source: Any
         _arena: list[tuple[int, memoryview]]  # each block, after its offset
         _states: list[tuple[memoryview, bytes]]  # each with its first value
         _views: list[memoryview]
-        _memory: object  # all that the walk knows only by its address
+        _copies: list[tuple[memoryview, slice, memoryview]]  # see _loader/idf.py
+        _memory: list[list[Any]]  # the lists above, and all that the walk knows only by its address
         # walk(state, position, flags) runs kernels until it meets another kind of call, or has run one with those
         # flags. It returns the next position << 3 | that kind.
         _walk: Callable[[array[int], int, int], int]
@@ -90,11 +90,12 @@ class Model:
 
     def close(self) -> None:
         """Give back the model's memory and its file."""
-        self._file.close()
-        self._edges = self._run = self._memory = self._source = None
-        self._arena = self._states = self._views = self._walk = self._state = ()  # type: ignore[assignment]
-        if sys.platform == "rp2":  # whose machine code is in the heap. Other chips could not free it, so they keep it.
-            code.clear()
+        while self._files:
+            self._files.pop().close()
+        # The collector takes any number for a pointer, so emptying the lists is surer than dropping them.
+        for each in self._memory:
+            each.clear()
+        self._edges = self._run = self._source = self._walk = self._state = None  # type: ignore[assignment]
         if hasattr(gc, "mem_free"):
             gc.collect()
 
@@ -109,7 +110,7 @@ class Model:
             raise ValueError("the model is closed")
         return self._edges
 
-    def _begin(self, run: object, source: "Any" = None) -> None:
+    def _begin(self, run: object, source: "Any") -> None:
         self._open()
         if self._source:
             self._source.start(source)
@@ -131,9 +132,9 @@ class Model:
             at = self._walk(state, at >> 3, flags)
         kind = at & 7
         if _READ <= kind <= _AHEAD:
-            view = self._views[state[_VIEW]]
-            self._file.seek(state[_FIRST] << 2)
-            if self._file.readinto(view) != len(view):
+            file, view = self._files[0], self._views[state[_VIEW]]
+            file.seek(state[_FIRST] << 2)
+            if file.readinto(view) != len(view):
                 raise OSError("the model's file has changed: load it again")
         elif kind == _LOOP:
             state[_TURNS] += 1
@@ -144,4 +145,8 @@ class Model:
         elif kind & 3 == _ROWS:
             whole = self._source.read(self._views[state[_VIEW]], state[_FIRST], state[_SECOND])
             return at & ~7 | (_ROWS if whole else _WAITING)
-        return 0 if kind == _END else at
+        elif kind == _END:
+            for output, whole, view in self._copies:
+                output[whole] = view
+            return 0
+        return at

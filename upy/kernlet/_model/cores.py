@@ -78,7 +78,7 @@ class SharedModel(Model):
             _stop()
         Model.close(self)
 
-    def _begin(self, run: object, source: "Any" = None) -> None:
+    def _begin(self, run: object, source: "Any") -> None:
         Model._begin(self, run, source)
         _wake()
         dispatch_shared.join(self._state, _job)

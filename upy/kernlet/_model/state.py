@@ -8,11 +8,11 @@ if TYPE_CHECKING:
 def start(model: "Model", offset: int, size: int, position: int, count: int, state: bool) -> None:
     """From `count` bytes at `position` in the file, which a state keeps for reset()."""
     view = model._bytes(offset, size)
-    model._file.seek(position)
+    model._files[0].seek(position)
     if count == size and not state:
-        model._file.readinto(view)
+        model._files[0].readinto(view)
     else:
-        pattern = model._file.read(count)
+        pattern = model._files[0].read(count)
         fill(view, pattern)
         model._states += [(view, pattern)] * state
 
