@@ -4,7 +4,8 @@ import itertools
 import pytest
 from kernlet_sim.klm.program import Program
 from kernlet_tools.convert import convert
-from kernlet_tools.device import build, connection, runner
+from kernlet_tools.device import archive, connection, runner
+from kernlet_tools.device.compiling import Compiler
 from kernlet_tools.device.connection import BoardError, Connection, ConnectionLost, connect
 
 from tests.support.boards import BOARDS, KERNELS, package, start
@@ -13,6 +14,7 @@ from tests.support.tflite_writer import Model
 
 BOARD = "esp32_c3"
 CLASSIFY = (DEMO / "classify.py").read_text()
+MODEL = ["digits.klm", "digits.klm.plan"]
 SEVEN = "('seven', 0.99"
 USERS_FILES = {"main.py": "pass", "lib/mine.py": "x = 1", "lib/kernlet/notes.txt": "mine", "other.klm": "mine too"}
 LIST_FILES = """
@@ -52,7 +54,11 @@ def renamed(digits, tmp_path):
 @pytest.fixture
 def old_install(digits):
     """An earlier kernlet and model, in which one module differs and another has since gone."""
-    return {"digits.klm": digits, "lib/kernlet/gone.mpy": b"old", "lib/kernlet/_writer.mpy": b"old"}
+    return {
+        "digits.klm": digits,
+        "lib/kernlet/gone.mpy": b"old",
+        "lib/kernlet/__init__.mpy": package(BOARD)["lib/kernlet/__init__.mpy"] + b"\0",
+    }
 
 
 @pytest.mark.parametrize("board", [pytest.param(b, marks=[pytest.mark.slow] * (b == "rpi_pico")) for b in BOARDS])
@@ -65,15 +71,15 @@ def test_an_empty_board_classifies_after_deploy(board, digits):
 
 
 def test_only_what_changed_is_copied_and_only_kernlets_modules_are_removed(old_install, renamed):
-    shadow = {"lib/kernlet/_model.py": "raise SystemExit('a stale source hides the .mpy')"}
-    shadow["lib/kernlet/_format/__init__.mpy"] = "so would this folder, even when empty"
+    shadow = {"lib/kernlet/image.py": "raise SystemExit('a stale source hides the .mpy')"}
+    shadow["lib/kernlet/motion/__init__.mpy"] = "so would this folder, even when empty"
     with start(BOARD, old_install | shadow | USERS_FILES) as running:
         before = files_on(running.port)
         copied = report("deploy", renamed, "--port", running.port)["copied"]
         after = files_on(running.port)
         assert run(running.port, CLASSIFY).startswith("('SEVEN'")
-    assert sorted(copied) == ["/lib/kernlet/_writer.mpy", "digits.klm"]
-    assert set(after) == {*package(BOARD), *USERS_FILES, "digits.klm"}
+    assert sorted(copied) == ["/lib/kernlet/__init__.mpy", *MODEL]
+    assert set(after) == {*package(BOARD), *USERS_FILES, *MODEL}
     assert all(after[name] == before[name] for name in USERS_FILES)
 
 
@@ -94,7 +100,7 @@ def cut_deploy(monkeypatch, port, model, cut):
             return None
 
 
-@pytest.mark.parametrize("stride", [7, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stride", [5, pytest.param(1, marks=pytest.mark.slow)])
 def test_a_cut_at_any_point_leaves_a_whole_install_or_says_that_it_is_not(old_install, renamed, monkeypatch, stride):
     outcomes = []
     for cut in itertools.count(0, stride):
@@ -112,7 +118,7 @@ def test_a_cut_at_any_point_leaves_a_whole_install_or_says_that_it_is_not(old_in
             assert outcomes[-1] == "seven" or "unchanged" not in message
             kernlet("deploy", renamed, "--port", running.port)
             assert run(running.port, CLASSIFY).startswith("('SEVEN'")
-            assert set(files_on(running.port)) == {*package(BOARD), "digits.klm"}
+            assert set(files_on(running.port)) == {*package(BOARD), *MODEL}
     assert [outcome for outcome, _ in itertools.groupby(outcomes)][:2] == ["seven", "incomplete"]
 
 
@@ -122,7 +128,7 @@ def test_a_cut_copy_is_resumed(old_install, renamed, monkeypatch):
         sent, send = [], Connection.send
         monkeypatch.setattr(Connection, "send", lambda *given: (sent.append(given[2]), send(*given)))
         kernlet("deploy", renamed, "--port", running.port)
-    assert renamed.read_bytes() in sent and package(BOARD)["lib/kernlet/_writer.mpy"] not in sent
+    assert renamed.read_bytes() in sent and package(BOARD)["lib/kernlet/__init__.mpy"] not in sent
 
 
 def test_a_board_that_is_unplugged_is_reported(digits, monkeypatch):
@@ -148,7 +154,7 @@ def test_a_full_disk_is_found_before_anything_changes(old_install, renamed):
     with start(BOARD, old_install) as running:
         fill_flash(running.port, 20)
         before = files_on(running.port)
-        message = refusal("deploy", padded(renamed, 100_000, renamed), "--port", running.port)
+        message = refusal("deploy", padded(renamed, 400_000, renamed), "--port", running.port)
         assert "more bytes of the board's flash" in message and "unchanged" in message
         assert files_on(running.port) == before
 
@@ -186,20 +192,19 @@ def test_a_model_too_large_for_ram_is_refused_beforehand(tmp_path):
 @pytest.mark.parametrize(
     ("body", "failure"),
     [
-        ("out[:] = bytes(len(out))", "has 0 at index"),
+        ("pass", "at index"),
         ("while True: pass", "hung or crashed"),
         ("1 / 0", "ZeroDivision"),
     ],
 )
 def test_faulty_machine_code_is_reported_with_the_way_round_it(digits, monkeypatch, body, failure):
-    tree, kernel = build.tree, f"def run(params, out, *others):\n    {body}".encode()
+    plain = Compiler.variant
 
-    def faulty_tree(board, models, kernels, sources):
-        return tree(board, models, kernels, sources) | (
-            {"lib/kernlet/_kernels/softmax_i8.py": kernel} if kernels == "default" else {}
-        )
+    def faulty(compiler, variant):
+        kernel = f"def run(*words):\n    {body}"
+        return compiler.bytecode(kernel, "faulty") if variant.op == "softmax_i8" else plain(compiler, variant)
 
-    monkeypatch.setattr(build, "tree", faulty_tree)
+    monkeypatch.setattr(Compiler, "variant", faulty)
     with start(BOARD) as running:
         with monkeypatch.context() as patch:
             if "hung" in failure:
@@ -254,6 +259,18 @@ def test_a_minimal_install_classifies_and_has_its_front_end(tmp_path, kernels):
         "image,mean=0,std=16",
     )
     with start(BOARD, kernels=None) as running:
-        copied = report("deploy", model, "--port", running.port, "--minimal", "--kernels", kernels)["copied"]
-        assert run(running.port, CLASSIFY + "from kernlet import image").startswith(SEVEN)
-    assert len(copied) < len(package(BOARD)) / 3
+        kernlet("deploy", model, "--port", running.port, "--minimal", "--kernels", kernels)
+        uses = "from kernlet import image\nmodel = kernlet.load('digits.klm')\n"
+        uses += "print(model.predict(), model.predict().tolist(), *model.steps())\n"
+        assert run(running.port, CLASSIFY + uses).startswith(SEVEN)
+        size = int(run(running.port, f"import os\nprint(os.stat('lib/kernlet/{archive.NAME}')[6])"))
+        assert run(running.port, f"open('digits.klm.plan', 'w').close()\n{CLASSIFY}").startswith(SEVEN)
+    assert size < len(package(BOARD, kernels)["lib/kernlet/" + archive.NAME]) / 3
+
+
+def test_the_minimal_package_is_installed_where_only_that_fits(digits):
+    with start(BOARD, kernels=None) as running:
+        fill_flash(running.port, 45)
+        done = report("deploy", digits, "--port", running.port)
+        assert done["minimal"] and done["known_answers"] == {"digits.klm": True}
+        assert run(running.port, CLASSIFY).startswith(SEVEN)

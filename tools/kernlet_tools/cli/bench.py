@@ -22,13 +22,14 @@ from kernlet_tools.model_file import read_model
 @options.target("rpi_pico")
 @options.kernels
 @options.resident
+@click.option("--cores", type=click.IntRange(1, 2), default=1, help="2 uses the second core of an RP2040 or RP2350.")
 @options.as_json
 def command(model: Path, inputs: tuple[Path, ...], target: str, as_json: bool, **loading: Any) -> None:
     """Time each layer and the whole model, and measure its RAM, on INPUT's first sample or a random one."""
     program = read_model(model)
     batches = read_samples(program, inputs).batches if inputs else verify.random_inputs(program, 1)
     sample = [batch[0] for batch in batches]
-    heap = None
+    heap, cores = None, 1
     if target == targets.NUMPY:
         layers = _time_oracle(program, sample)
         total = layers.total()
@@ -38,13 +39,16 @@ def command(model: Path, inputs: tuple[Path, ...], target: str, as_json: bool, *
             targets.start(target, model, program, progress=progress, **loading) as runner,
         ):
             layers = runner.time_layers(sample)
-            total, heap = runner.time(sample), runner.heap_bytes or None
+            total, heap, cores = runner.time(sample), runner.heap_bytes or None, runner.cores
+    if cores < loading["cores"]:
+        output.warn(f"kernlet cannot use a second core on {target} with these kernels, so it ran on one")
     emulation = boards.known()[target].emulator if target in boards.known() else None
     runs = Counter(program.order())
     report = {
         "model": str(model),
         "target": target,
         "emulated": bool(emulation),
+        "cores": cores,
         "ms": total / 1000,
         "count": emulation and total * emulation.counts_per_us,
         "counts": emulation and emulation.counts,
@@ -92,6 +96,6 @@ def _show(report: dict[str, Any]) -> None:
         clock = f"on the emulated {report['target']}: {report['count']:,} {report['counts']}{each}"
     else:
         clock = f"on {report['target']}" if report["heap_bytes"] else "on this computer, which says nothing of a board"
-    output.say(f"Time  {report['ms']:,.2f} ms {clock}")
+    output.say(f"Time  {report['ms']:,.2f} ms {clock}{', on two cores' * (report['cores'] == 2)}")
     heap = f"{report['heap_bytes']:,} bytes of heap with kernlet's code, of which " if report["heap_bytes"] else ""
     output.say(f"RAM   {heap}{report['arena_bytes']:,} bytes hold the tensors")

@@ -3,8 +3,11 @@ from pathlib import Path
 
 import click
 
+from kernlet_tools.advice import command_to_fit
 from kernlet_tools.cli import options, output
 from kernlet_tools.device.deploy import deploy
+from kernlet_tools.device.estimate import TooLarge
+from kernlet_tools.errors import KernletError
 
 
 @click.command("deploy")
@@ -16,10 +19,17 @@ from kernlet_tools.device.deploy import deploy
 def command(models: tuple[Path, ...], port: str | None, kernels: str, minimal: bool, as_json: bool) -> None:
     """Install kernlet and models on a board, copying only what changed, and test the models there."""
     with output.working() as progress:
-        done = deploy(models, port, kernels, minimal, progress)
+        try:
+            done = deploy(models, port, kernels, minimal, progress)
+        except TooLarge as error:
+            command = command_to_fit(error.model, error.board)
+            remedy = f"run `{command}`" if command else "make its input or its widest layer smaller"
+            raise KernletError(f"{error}: {remedy}, or use a board with more RAM") from None
+    if done.minimal and not minimal:
+        output.warn("the whole package does not fit the flash beside the models, so this is a --minimal install")
     if as_json:
         return output.as_json(asdict(done))
-    code = "machine code" if done.machine_code else "viper"
+    code = "checked vector" if kernels == "vector" else "machine code" if done.machine_code else "viper"
     output.say(f"{done.title} on {done.port}, MicroPython {done.firmware}: kernlet with {code} kernels.")
     output.say(f"Copied {len(done.copied)} file(s)." if done.copied else "Everything was up to date.")
     for name, passed in done.known_answers.items():

@@ -1,4 +1,5 @@
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -6,10 +7,14 @@ import click
 from kernlet_sim import boards
 from kernlet_sim.klm.program import Program, Tensor
 
+from kernlet_tools.advice import command_to_fit
 from kernlet_tools.cli import options, output
 from kernlet_tools.cli.run import read_samples
-from kernlet_tools.device import estimate, modules
+from kernlet_tools.device import estimate, modules, timing
+from kernlet_tools.device.install import SPARE_BLOCKS
 from kernlet_tools.model_file import read_model
+
+_SPARE_FLASH = (SPARE_BLOCKS + 2) * 4096  # what deploy leaves free, and the top folder
 
 
 @click.command("info")
@@ -25,7 +30,7 @@ def command(model: Path, inputs: tuple[Path, ...], board: str | None, kernels: s
     if board:
         batches = read_samples(program, inputs).batches if inputs else []
         with output.working():
-            report["board"] = _on_board(program, model.read_bytes(), boards.known()[board], kernels, batches)
+            report["board"] = _on_board(program, model, boards.known()[board], kernels, batches)
     if as_json:
         return output.as_json(report)
     output.table(
@@ -94,20 +99,27 @@ def _operator(layer: dict[str, Any]) -> str:
     return layer["op"] + f" ({layer['packing']})" * bool(layer["packing"]) + f" x{layer['runs']}" * (layer["runs"] > 1)
 
 
-def _on_board(
-    program: Program, content: bytes, board: boards.Board, kernels: str, batches: list[Any]
-) -> dict[str, Any]:
+def _on_board(program: Program, model: Path, board: boards.Board, kernels: str, batches: list[Any]) -> dict[str, Any]:
+    content = model.read_bytes()
     ram, flash = estimate.ram(program, board, kernels), estimate.flash(content, board, kernels)
     minimal = estimate.flash(content, board, kernels, modules.to_run([program]))
-    timed = estimate.timed_board(board)
+    timed = timing.timed_board(board)
     assert timed.emulator
-    count = round(sum(estimate.counts(program, board, kernels, batches)))
-    fits_ram, fits_flash = ram.streamed <= board.heap_bytes, minimal <= board.flash_bytes
+    count = round(sum(timing.counts(program, board, kernels, batches)))
+    fits_ram, fits_flash = estimate.fits(ram, board), minimal + _SPARE_FLASH <= board.flash_bytes
+    has_wifi = board.wifi_bytes or board.name.endswith("_w")  # whose heap leaves Wi-Fi's memory out already
     return {
         "name": board.name,
         "title": board.title,
         "fits": fits_ram and fits_flash,
-        "ram": {"fits": fits_ram, "streamed": ram.streamed, "resident": ram.resident, "available": board.heap_bytes},
+        "ram": {"fits": fits_ram, "streamed": ram.streamed, "resident": ram.resident, "available": board.heap_bytes}
+        | {
+            "fits_resident": fits_ram and estimate.fits(replace(ram, streamed=ram.resident), board),
+            "fits_beside_wifi": estimate.fits(ram, board, wifi=True) if has_wifi else None,
+            "largest_block": ram.largest,
+            "largest_available": board.largest_block,
+            "command_to_fit": None if fits_ram else command_to_fit(model, board),
+        },
         "flash": {"fits": fits_flash, "needed": flash, "minimal": minimal, "available": board.flash_bytes},
         "estimated_ms": count / timed.emulator.counts_per_us / 1000,
         "estimated_count": count,
@@ -120,10 +132,17 @@ def _show_board(board: dict[str, Any]) -> None:
     ram, flash = board["ram"], board["flash"]
     output.say()
     _line("Board", f"{board['title']}: the model {'fits' if board['fits'] else 'does not fit'}")
-    verdict = "fits" if ram["resident"] <= ram["available"] else "fits if streamed" if ram["fits"] else "does not fit"
+    verdict = "fits" if ram["fits_resident"] else "fits if streamed" if ram["fits"] else "does not fit"
     needed = f"about {ram['streamed']:,} bytes streamed or {ram['resident']:,} resident"
     _line("RAM", f"{verdict}: {needed}, with kernlet's code, of about {ram['available']:,} free")
-    verdict = "fits" if flash["needed"] <= flash["available"] else "fits with --minimal"
+    _line(
+        "", f"Its largest block is {ram['largest_block']:,} bytes, and the board's about {ram['largest_available']:,}"
+    )
+    if ram["command_to_fit"]:
+        _line("", f"Planned by rows it would fit: {ram['command_to_fit']}")
+    if ram["fits"] and ram["fits_beside_wifi"] is not None:
+        _line("Wi-Fi", "the model fits beside it" if ram["fits_beside_wifi"] else "the model does not fit beside it")
+    verdict = "fits" if flash["needed"] + _SPARE_FLASH <= flash["available"] else "fits with --minimal"
     needed = f"{flash['needed']:,} bytes with all of kernlet or {flash['minimal']:,} minimal"
     _line("Flash", f"{verdict if flash['fits'] else 'does not fit'}: {needed}, of {flash['available']:,}")
     count = f"{board['estimated_count']:,} {board['counts']}"

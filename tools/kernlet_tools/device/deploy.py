@@ -8,10 +8,10 @@ from pathlib import Path
 from kernlet_sim.klm.program import Program
 
 from kernlet_tools import known_answer
-from kernlet_tools.device import build, estimate, firmware, modules, runner
+from kernlet_tools.device import build, estimate, firmware, modules, runner, vector
 from kernlet_tools.device.compiling import Compiler
 from kernlet_tools.device.connection import BoardError, Connection, ConnectionLost, connect
-from kernlet_tools.device.install import Installer, Progress
+from kernlet_tools.device.install import Installer, NoRoom, Progress
 from kernlet_tools.errors import KernletError
 from kernlet_tools.model_file import read_model
 
@@ -25,6 +25,7 @@ class Deployment:
     machine_code: bool
     copied: list[str]
     known_answers: dict[str, bool | None]  # None for a model that has none
+    minimal: bool  # as asked, or because the whole package did not fit the flash
 
 
 def deploy(
@@ -36,20 +37,35 @@ def deploy(
 ) -> Deployment:
     programs = {model.name: read_model(model) for model in models}
     with connect(port) as connection:
-        found = firmware.inspect(connection)
+        found = firmware.inspect(connection, kernels)
         board, machine_code = found.board, bool(Compiler(found.board, kernels).isa)
-        for name, program in programs.items():
-            estimate.require_ram(name, estimate.ram(program, board, kernels), found.free_heap)
-        files = build.tree(board, models, kernels, modules.to_run(programs.values()) if minimal else ())
-        copied = Installer(connection, progress).install(files)
-        answers = {name: _test(connection, name, program, machine_code) for name, program in programs.items()}
-        connection.reset()
-        connection.run("import kernlet")
-        connection.reset()
-    return Deployment(connection.port, board.name, board.title, found.version, machine_code, copied, answers)
+        for model in models:
+            estimate.require_ram(model, estimate.ram(programs[model.name], board, kernels), board)
+
+        def copy(kernels: str) -> list[str]:
+            nonlocal minimal
+            files = build.tree(board, models, kernels, modules.to_run(programs.values()) if minimal else ())
+            try:
+                return Installer(connection, progress).install(files)
+            except NoRoom:
+                if minimal or not models:
+                    raise
+                minimal = True
+                return copy(kernels)
+
+        def test(kernels: str) -> dict[str, bool | None]:
+            compiler = Compiler(board, kernels)
+            answers = {name: _test(connection, name, program, compiler) for name, program in programs.items()}
+            connection.reset()
+            connection.run("import kernlet")
+            connection.reset()
+            return answers
+
+        copied, answers = vector.install(connection, board, kernels, copy, test)
+    return Deployment(connection.port, board.name, board.title, found.version, machine_code, copied, answers, minimal)
 
 
-def _test(connection: Connection, name: str, program: Program, machine_code: bool) -> bool | None:
+def _test(connection: Connection, name: str, program: Program, compiler: Compiler) -> bool | None:
     case = known_answer.read(program)
     connection.reset()
     try:
@@ -68,6 +84,8 @@ def _test(connection: Connection, name: str, program: Program, machine_code: boo
             raise KernletError(f"{name} is on the board, but does not fit its RAM. {error.exception}") from None
         failure = str(error)
     remedy = f"`kernlet verify --on {connection.port}` names the first layer that differs"
-    if machine_code:
+    if compiler.kernels == "vector":
+        remedy = "It passed with scalar kernels, so the vector ones are at fault"
+    elif compiler.isa:
         remedy = "The machine code may be at fault: install viper kernels with `kernlet deploy --kernels viper`"
     raise KernletError(f"{name} failed its known-answer test: {failure}. {remedy}")

@@ -1,30 +1,42 @@
-"""What a model will take on a board, without running it: RAM, flash and time."""
+"""What a model will take of a board's RAM and flash, without running it."""
 
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 from kernlet._loader.layout import SECOND_WORK, STREAM
-from kernlet._loader.memory import room as room_for_weights
 from kernlet_sim import boards
 from kernlet_sim.boards import Board
-from kernlet_sim.klm.program import Program, Step
-from kernlet_sim.oracle import Oracle
+from kernlet_sim.klm.program import Program
 
-from kernlet_tools.device import build
+from kernlet_tools.device import archive, build, frontend_ram, modules, parts
 from kernlet_tools.device.compiling import Compiler
 from kernlet_tools.device.install import flash_bytes
 from kernlet_tools.device.plan import Plan
 from kernlet_tools.errors import KernletError
 
-_HEAP_PER_MPY_BYTE = 1.5  # loaded bytecode needs objects and names beside itself
-_HEAP_PER_MODULE = 400
-_USUAL_SHARE = 0.6  # of a dense layer's inputs that are not zero, as the fitted costs imply
-_SKIPPING = {"default": 0.04, "viper": 0.18}  # what looking at an input costs, beside multiplying it
+# Measured on the emulated boards, where tests/tools/test_estimate.py holds them.
+_HEAP_PER_MPY_BYTE = 2.05  # loaded bytecode needs objects and names beside itself
+_PER_KERNEL = 130  # beside its machine code
+_PER_VIEW = 24
+_PER_TILE = 72
+_PER_PART = 40
+_MODEL = 2500  # its objects and its file, and the names that the loader leaves behind
+_LOADING = 14_000  # what the loader holds while it takes the buffers; the first classify() has it afterwards
+_STREWN = 24_000  # of the heap's start, in which the modules lie with gaps between them
 
-ANY_OPERATOR = "any"  # for one without costs of its own: a weight for the converter's hint
+# The ESP32's heap: see kernlet/_loader/memory.py.
+_SMALL_REGIONS = 39_000  # what they and the large block give Wi-Fi. No figure of the heap counts those regions.
+_LARGEST_ARENA = 1 << 24  # no board has more, and a table could not address it
+
+
+class TooLarge(KernletError):
+    """A model does not fit the RAM of the board that is connected."""
+
+    def __init__(self, message: str, model: Path, board: Board) -> None:
+        super().__init__(message)
+        self.model, self.board = model, board
 
 
 @dataclass(frozen=True)
@@ -33,26 +45,66 @@ class Ram:
 
     streamed: int
     resident: int
-    largest: int  # the largest buffer, when streamed
+    blocks: tuple[int, ...] = ()  # the buffers that are part of `streamed`
+    code: int = 0  # machine code that is imported, which an ESP32 takes from ESP-IDF
+
+    @property
+    def largest(self) -> int:
+        return max(self.blocks, default=0)
 
 
 def ram(program: Program, board: Board | None = None, kernels: str = "default") -> Ram:
+    weights = sum(len(step.data) for step in program.steps)
+    if program.arena > _LARGEST_ARENA:
+        return Ram(program.arena, program.arena + weights, (program.arena,))
     compiler = Compiler(board or boards.known()["rpi_pico"], kernels)
     plan = Plan(program.to_bytes(), compiler, program)
-    lean, roomy = plan.layout(True), plan.layout(False)
-    code = 10000 if board else 0
-    for layout in lean, roomy:
-        layout[0][STREAM : SECOND_WORK + 1] = 0, 0, 0
-    resident = sum(roomy[0]) + sum(size for _, size in roomy[1])
-    return Ram(sum(lean[0]) + code, resident + code, max(lean[0]))
+    compiled = bool(board and compiler.isa)
+    _, imported, layouts = plan.compiled() if compiled else (None, [], [plan.layout(False), plan.layout(True)])
+    (roomy, tiles, _, _), (lean, _, views, tables) = layouts
+    lean[SECOND_WORK] = 0
+    roomy[STREAM : SECOND_WORK + 1] = 0, 0, 0
+    objects = _PER_VIEW * len(views) + sum(len(label.encode()) + 32 for label in program.labels or ())
+    objects += sum(len(tensor.data) + 80 for tensor in program.tensors if tensor.state)
+    objects += frontend_ram.heap_bytes(program, board, kernels)
+    code = 0
+    if board:
+        python, code = _code_bytes(program, imported, compiler)
+        objects += _MODEL + python + _counted(code, board)
+    resident = sum(roomy) + weights + _PER_TILE * len(tiles)
+    in_parts = parts.OBJECTS + _PER_PART * len(tables) if compiled and len(tables) > 1 else 0
+    return Ram(sum(lean) + objects + in_parts, resident + objects, tuple(filter(None, lean[1:])), code)
 
 
-def require_ram(name: str, needed: Ram, free: int) -> None:
-    if needed.streamed > free:
-        raise KernletError(
-            f"{name} needs about {needed.streamed:,} bytes of RAM even with its weights in flash, and the board has "
-            f"{free:,} free: make the model's input or its widest layer smaller, or use a board with more RAM"
-        )
+def fits(needed: Ram, board: Board, wifi: bool = False) -> bool:
+    """Whether it loads after a reset with its weights streamed, and classifies. It errs on the side of no."""
+    if not _grows(board):
+        return max(needed.streamed, needed.largest + _STREWN) + _LOADING <= board.heap_bytes
+    heap = board.heap_bytes - board.largest_block
+    left = board.largest_block - (board.wifi_bytes + needed.code if wifi else _counted(needed.code, board))
+    python = needed.streamed - sum(needed.blocks) - _counted(needed.code, board)
+    areas, left = [heap - python - _LOADING - _STREWN // 2], _rounded(left)
+    if sum(needed.blocks) <= left:
+        return python + _LOADING <= heap + left - sum(needed.blocks)
+    # Each block goes in the first area that has room. A new area is as large as the heap so far, if there is that much.
+    for size in sorted(needed.blocks, reverse=True):
+        if all(size > room for room in areas):
+            if size > left:
+                return False
+            areas.append(min(max(heap, size), left))
+            heap, left = heap + areas[-1], _rounded(left - areas[-1])
+        areas[next(index for index, room in enumerate(areas) if size <= room)] -= size
+    return areas[0] >= 0
+
+
+def require_ram(model: Path, needed: Ram, board: Board) -> None:
+    """Refuses only what cannot load, since the board itself is there to try the rest."""
+    if needed.streamed > board.heap_bytes:
+        short = f"{needed.streamed:,} bytes of RAM even with its weights in flash, and the board has"
+        raise TooLarge(f"{model.name} needs about {short} {board.heap_bytes:,} free", model, board)
+    if needed.largest > board.largest_block:
+        short = f"a block of {needed.largest:,} bytes of RAM, and the board's largest is {board.largest_block:,}"
+        raise TooLarge(f"{model.name} needs {short}", model, board)
 
 
 def flash(content: bytes, board: Board, kernels: str = "default", sources: Iterable[Path] = ()) -> int:
@@ -60,70 +112,34 @@ def flash(content: bytes, board: Board, kernels: str = "default", sources: Itera
     return flash_bytes(build.tree(board, (), kernels, sources) | build.with_plan("model", content, board, kernels))
 
 
-def timed_board(board: Board) -> Board:
-    return boards.known()[board.timed_as] if board.timed_as else board
+def _grows(board: Board) -> bool:
+    return board.chip.startswith("ESP32") and board.largest_block < board.heap_bytes
 
 
-def counts(program: Program, board: Board, kernels: str = "default", batches: Sequence[np.ndarray] = ()) -> list[float]:
-    """Each step's share of one run, in the emulated board's cycles or instructions, if loaded with the defaults."""
-    timed = timed_board(board)
-    kernel_set = kernels if board.machine_code else "viper"
-    costs, skipping = timed.costs[kernel_set], _SKIPPING[kernel_set]
-    assert timed.emulator
-    room = room_for_weights(timed.emulator.heap_bytes - ram(program, timed, kernels).streamed)
-    runs, totals = Counter(program.order()), []
-    shares = _non_zero_shares(program, batches) if batches else {}
-    for index, step in enumerate(program.steps):
-        streamed = len(step.data) - min(max(room, 0), len(step.data))
-        room -= len(step.data)
-        count = 0.0
-        multiplied = (shares.get(index, _USUAL_SHARE) + skipping) / (_USUAL_SHARE + skipping)
-        for key, amounts in work(program, step, streamed, multiplied).items():
-            if key not in costs:
-                key, amounts = ANY_OPERATOR, [step.cost]
-            count += sum(weight * amount for weight, amount in zip(costs[key], amounts, strict=True))
-        totals.append(count * runs[index])
-    return totals
+def _counted(code: int, board: Board) -> int:
+    """The part of so much machine code that comes out of the heap's figure."""
+    return max(code - max(_SMALL_REGIONS - board.wifi_bytes, 0), 0) if _grows(board) else code
 
 
-def _non_zero_shares(program: Program, batches: Sequence[np.ndarray]) -> dict[int, float]:
-    """For each int8 dense step, how much of its input is not zero for these samples. It skips the rest."""
-    latest = {program.tensors[index].offset: batch for index, batch in zip(program.inputs, batches, strict=True)}
-    shares = {}
-
-    def note(index: int, out: np.ndarray) -> None:
-        step = program.steps[index]
-        if step.op == "dense_i8" and step.a is not None and (offset := program.tensors[step.a].offset) in latest:
-            shares[index] = float(np.mean(latest[offset] != step.named["zero_point"]))
-        latest[program.tensors[step.out].offset] = out.copy()
-
-    Oracle(program).invoke(*batches, after=note)
-    return shares
+def _rounded(size: int) -> int:
+    """What is sure to be had of a free block, since ESP-IDF sorts those into 16 sizes for each power of two."""
+    return max(size - (1 << size.bit_length() >> 5), 0)
 
 
-def work(program: Program, step: Step, streamed_bytes: int, multiplied: float = 1) -> dict[str, list[int]]:
-    """What a step's time grows with, by the keys of a board's costs. benchmarks/fit_costs.py finds the weights."""
-    expanding = {f"expand_{step.packing}": [step.channels * step.record]} if step.packing else {}
-    return {step.op: _terms(program, step, multiplied), "streaming": [streamed_bytes]} | expanding
-
-
-def _terms(program: Program, step: Step, multiplied: float) -> list[int]:
-    tiles, bands = -(-step.channels * step.record // 10240) or 1, 1
-    out, named = program.tensors[step.out].size, step.named
-    read = 0 if step.a is None else program.tensors[step.a].size
-    window = named.get("kernel_height", 1) * named.get("kernel_width", 1)
-    pixels = named.get("out_height", step.rows) * named.get("out_width", 1)
-    gathered = pixels * named.get("channels", 0) * window * (window > 1)
-    if step.op == "copy":
-        out = read = step.rows * named["outer"] * named["middle"] * named["inner"]
-    weights = step.channels * step.record
-    return [
-        tiles * bands,
-        round(step.macs * multiplied),
-        out,
-        read * tiles,
-        round(weights * bands * multiplied),
-        gathered * tiles,
-        pixels * window * tiles,
-        round(step.cost * multiplied),
-    ]
+def _code_bytes(program: Program, imported: list[list[Any]], compiler: Compiler) -> tuple[int, int]:
+    """Of the bytecode that stays loaded, and of the kernels that are imported."""
+    names = ["", "_model", *["_model.state"] * any(tensor.data for tensor in program.tensors)]
+    names += ["_model.source"] * program.streams_input
+    if compiler.isa:
+        names += [f"_kernels.{key}" for _, key, *_ in imported if isinstance(key, str)]
+        kernels = [len(compiler.dispatcher()), *{key: place[1] for _, key, *place in imported if place}.values()]
+    else:
+        names += ["_model.walker", *modules.kernels_of(program)]
+        kernels = []
+    python = 0.0
+    for path, code in archive.members(compiler, modules.with_imports(names)).items():
+        if path.startswith("_kernels/"):
+            kernels.append(len(code))
+        else:
+            python += _HEAP_PER_MPY_BYTE * len(code)
+    return round(python + _PER_KERNEL * len(kernels)), sum(kernels)

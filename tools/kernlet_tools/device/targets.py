@@ -8,7 +8,7 @@ from typing import Any
 from kernlet_sim import boards, emulator
 from kernlet_sim.klm.program import Program
 
-from kernlet_tools.device import archive, build, estimate, firmware, modules
+from kernlet_tools.device import archive, build, estimate, firmware, modules, vector
 from kernlet_tools.device.connection import connect
 from kernlet_tools.device.install import Installer, Progress
 from kernlet_tools.device.runner import Runner, Simulator
@@ -52,12 +52,16 @@ def _on_port(
 ) -> Iterator[Runner]:
     """Brings the board's modules up to date and adds those that the model needs, but replaces none of its models."""
     with connect(port) as connection:
-        found = firmware.inspect(connection)
-        estimate.require_ram(path.name, estimate.ram(program, found.board, kernels), found.free_heap)
-        installer = Installer(connection, progress)
-        present = installer.modules()
+        found = firmware.inspect(connection, kernels)
+        estimate.require_ram(path, estimate.ram(program, found.board, kernels), found.board)
+        present = Installer(connection).modules()
         sources = {*modules.to_run([program]), *(s for s in modules.everything() if archive.path_of(s) in present)}
-        installer.install(build.tree(found.board, (), kernels, sorted(sources)))
+
+        def copy(kernels: str) -> None:
+            Installer(connection, progress).install(build.tree(found.board, (), kernels, sorted(sources)))
+
+        vector.install(connection, found.board, kernels, copy, test=lambda kernels: None)
+        installer = Installer(connection, progress)
         with installer.lend(path.name, build.with_plan(path.name, path.read_bytes(), found.board, kernels)) as place:
             connection.reset()
             runner = Runner(connection, program, place, **loading)

@@ -1,0 +1,43 @@
+"""Whole models with the vector kernels."""
+
+import numpy as np
+import pytest
+from kernlet_sim import boards
+from kernlet_tools.convert import convert
+from kernlet_tools.device import targets, verify
+
+from benchmarks.figures import PEERS
+from tests.support.boards import require_emulator
+
+INSTRUCTIONS_A_MAC = {"kws": 0.5, "resnet8": 0.4, "vww": 0.5, "person_detect": 0.7, "mnist_cnn": 0.65}
+OTHERS = "anomaly emlearn_mnist hello_world micro_speech mnist_cnn_dw mnist_mlp streaming_vad".split()
+EXPORTS = "conv1d_imu depth_multiplier2 dilated_same_odd residual_add squeeze_excite stride2_same_odd".split()
+
+
+@pytest.fixture
+def start(tmp_path):
+    def start(folder):
+        require_emulator("esp32_s3")
+        program = convert(folder / "model.tflite").program
+        (tmp_path / "model.klm").write_bytes(program.to_bytes())
+        return targets.start("esp32_s3", tmp_path / "model.klm", program, "vector")
+
+    return start
+
+
+@pytest.mark.parametrize("name", INSTRUCTIONS_A_MAC)
+def test_tflms_outputs_within_a_budget(corpus, start, name):
+    cases = np.load(corpus / "public" / name / "cases.npz")
+    with start(corpus / "public" / name) as runner:
+        count = runner.time([cases["inputs"][1]]) * boards.known()["esp32_s3"].emulator.counts_per_us
+        np.testing.assert_array_equal(runner.outputs()[0], cases["outputs"][1])
+    assert count <= INSTRUCTIONS_A_MAC[name] * PEERS[name]["macs"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "name", [f"public/{name}" for name in (*INSTRUCTIONS_A_MAC, *OTHERS)] + [f"exports/{name}" for name in EXPORTS]
+)
+def test_every_layer_is_the_oracles(corpus, start, name):
+    with start(corpus / name) as runner:
+        assert not verify.first_difference(runner, [batch[0] for batch in verify.random_inputs(runner.program, 1)])
