@@ -72,7 +72,7 @@ class FencedCase:
             second, size = (at_b + first * record, (end - first) * record) if record else (at_b, len(b))
             if choice.prepared:
                 packed = -(-(end - first) // choice.group) * choice.prepared
-                allowed = [*always, (READ, second, size, 0, 1), (READ_AND_WRITE, prepared, packed, 0, 1)]
+                allowed = [always[0], (READ, second, size, 0, 1), (READ_AND_WRITE, prepared, packed, 0, 1)]  # no work
                 calls.append(("prepare", [at_params, prepared, second, second, works[buffer]], numbers, allowed))
                 second, size = prepared, packed
             allowed = [*always, (READ, second, size - short_by, 0, 1)]
