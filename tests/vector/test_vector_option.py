@@ -9,7 +9,7 @@ from kernlet_native.micropython_abi import mpy_file, viper_function
 from kernlet_sim import boards
 from kernlet_sim.emulator import EmulatorError
 from kernlet_tools.device import build, vector
-from kernlet_tools.device.compiling import Compiler
+from kernlet_tools.device.compiling import KERNEL_SETS, Compiler
 from kernlet_tools.device.connection import BoardError, Connection, connect
 
 from tests.support.boards import run_on, start
@@ -25,7 +25,7 @@ def installed(port):
     with connect(port) as board:
         assert board.run(CLASSIFY).startswith("('seven', 0.99")
         number = board.evaluate("__import__('kernlet')._BUILD")
-    return {Compiler(S3, kernels).number: kernels for kernels in build.KERNEL_SETS}[number]
+    return {Compiler(S3, kernels).number: kernels for kernels in KERNEL_SETS}[number]
 
 
 def spoil(monkeypatch, op, fault, when=lambda compiler: True):
