@@ -49,6 +49,12 @@ def shared_variant(
     return Variant(layers[0].op, isa, method, tuple(sorted(constants.items())), (*without, *unused))
 
 
+def meets_borders(p: dict[str, int]) -> bool:
+    bottom = (p["out_height"] - 1) * p["stride_y"] + (p["kernel_height"] - 1) * p["dilation_y"]
+    right = (p["out_width"] - 1) * p["stride_x"] + (p["kernel_width"] - 1) * p["dilation_x"]
+    return p["pad_top"] > 0 or p["pad_left"] > 0 or bottom >= p["height"] or right >= p["width"]
+
+
 def shifts_left(layer: Layer) -> bool:
     """Whether any channel's scale is 1 or more, which trained layers hardly have."""
     starts = range(0, len(layer.records), len(layer.records) // layer.channels)

@@ -133,6 +133,12 @@ def whole_image_mean(draw):
     return kernel_cases.windowed(draw, _operators.window(image, image[2], image[:2]) | draw.clamp())
 
 
+def small_max_pool(draw):
+    image, kernel = (draw.between(2, 9), draw.between(4, 9), draw.between(1, 9)), draw.among((2, 2), (2, 2), (1, 3))
+    values = _operators.window(image, image[2], kernel, (draw.between(1, 2), draw.between(1, 3)))
+    return kernel_cases.windowed(draw, values | {"low": -128, "high": 127})
+
+
 def _unstrided(p):
     return p["a_inner"] == p["b_inner"] == p["middle"] == 1
 
@@ -173,6 +179,7 @@ FAMILIES = {
         "max_pool_i8",
         [having(_where(MAKERS["max_pool_i8"], lambda p: p["dilation_y"] * p["dilation_x"] == 1), low=-128, high=127)],
     ),
+    "small max pool": ("max_pool_i8", [small_max_pool]),
     "mean": ("average_pool_i8", [whole_image_mean]),
     "copy": ("copy", [_runs_of_words]),
 }

@@ -10,7 +10,7 @@ from kernlet_native.int8.pairs import Pairs, halves_swapped, signed_sums
 
 _HIGH = (8, 9, 10, 11, 12, 14)
 _UNROLL = 8
-_STEP_BYTES = 32
+_STEP_BYTES = {4: 32, 2: 20}  # of code, for so many channels
 
 
 def add_dot(a: Thumb, total: int, product: int, factor: int) -> None:
@@ -33,19 +33,36 @@ class ThumbPairs(Pairs):
     def of_weights(self, word: Value) -> list[Value]:
         return signed_sums(halves_swapped(word), -1, 1)
 
-    def multiply(self, sums: Value, end: Value, window: Value, apart: Value, biases: Value, steps: Value) -> None:
-        f = self.f
+    def multiply_some(self, channels: Value, *operands: Value) -> None:
+        if self.f.takes("narrow groups"):
+            self.f.either(channels > 2, lambda: self.multiply(*operands), lambda: self._first(2, *operands))
+        else:
+            self.multiply(*operands)
+
+    def multiply(self, *operands: Value) -> None:
+        self._first(self.width, *operands)
+
+    def _first(self, channels: int, *operands: Value) -> None:
+        f, (sums, end, window, apart, biases, steps) = self.f, operands
         skipped = -steps & _UNROLL - 1  # the first turn of the unrolled loop starts part-way
         onward = apart - (steps + skipped - _UNROLL << 2)  # from a window's last turn to the next one's first
-        values = [end, sums, biases, biases + (steps + 1 << 4), skipped * _STEP_BYTES, onward, window - (skipped << 2)]
+        values = [
+            end,
+            sums,
+            biases,
+            biases + (steps + 1 << 4),
+            skipped * _STEP_BYTES[channels],
+            onward,
+            window - (skipped << 2),
+        ]
         ins = [f.variable(value, pin) for value, pin in zip(map(f.variable, values), (0, *_HIGH), strict=True)]
         outs = [*ins[:2], ins[4], ins[6], *(f.variable(pin=register) for register in range(1, 8))]
-        f.machine(lambda a, *_: _multiply(a), outs, ins)
+        f.machine(lambda a, *_: _multiply(a, channels), outs, ins)
         sums.set(ins[1])
         window.set(ins[6] + (skipped << 2))
 
 
-def _multiply(a: Thumb) -> None:
+def _multiply(a: Thumb, channels: int) -> None:
     """Four sums for each pixel, at 21 cycles for 8 multiply-accumulates. r0 starts as the end of the sums."""
     weights, value, first, second, *totals = range(8)
     sums, biases, weights_end, entry, onward, window = _HIGH
@@ -57,10 +74,12 @@ def _multiply(a: Thumb) -> None:
     for step in range(_UNROLL):
         a.mov(value, window)
         a.ldr_imm(value, value, 4 * step)
-        for two in totals[:2], totals[2:]:
+        for two in (totals[:2], totals[2:])[: channels // 2]:
             a.ldm(weights, register_list(first, second))
             add_dot(a, two[0], first, value)
             add_dot(a, two[1], second, value)
+        if channels == 2:
+            a.adds_8(weights, 8)
     a.cmp_high(weights, weights_end)
     a.jump(again, "ne")
     a.add(window, onward)

@@ -123,9 +123,10 @@ def multiply(f: Function, words: int, entries: Value, first_weights: Value, bias
     def products(use: Callable[[Value, Value], object]) -> None:
         if half:
             row.set(row + weights)
-        for first in range(0, words, 2):
-            f.take(row, into=two)
-            for lane, product in zip(lanes[first:], two, strict=False):
+        loaded = two if f.target.name == "armv6m" else two[:1]  # elsewhere a second would only take a register
+        for first in range(0, words, len(loaded)):
+            f.take(row, into=loaded)
+            for lane, product in zip(lanes[first:], loaded, strict=False):
                 product *= value
                 use(lane, product)
 

@@ -69,7 +69,9 @@ class PairedConvolution:
                 sum_at, window = f.variable(sums), f.variable(first_unit)
                 with f.weighted(1 / 4), f.do_while(lambda: sum_at.differs(first_unit)):
                     biases = block + CONSTANTS_BYTES * self.group
-                    self.pairs.multiply(sum_at, sum_at + run_bytes, window, units.bytes, biases, units.steps)
+                    self.pairs.multiply_some(
+                        end - out, sum_at, sum_at + run_bytes, window, units.bytes, biases, units.steps
+                    )
                     window += gap
                 self._finish_group(block, sums, strip.pixels, out, end)
                 block += self.prepared

@@ -38,6 +38,10 @@ class Pairs(ABC):
         The weights follow their biases, and have `steps` pairs each. `sums` and `window` move on past what is done.
         """
 
+    def multiply_some(self, channels: Value, *operands: Value) -> None:
+        """The same, where only the sums of a group's first so many channels are wanted."""
+        self.multiply(*operands)
+
 
 class TiledPairs(Pairs):
     """For an instruction set with registers to spare."""

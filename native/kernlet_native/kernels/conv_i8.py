@@ -18,7 +18,7 @@ from kernlet_native.int8.sparse_convolution import SparseConvolution
 from kernlet_native.int8.step import WEIGHTS, Params, Step, whole_words
 from kernlet_native.layers import Choice, Layer, Variant
 from kernlet_native.rv32imc.pairs import RiscVPairs
-from kernlet_native.specialise import RECTIFIED, Kind, shared_variant, shifts_left, sizes
+from kernlet_native.specialise import RECTIFIED, Kind, meets_borders, shared_variant, shifts_left, sizes
 from kernlet_native.xtensawin.pairs import Mac16Pairs
 
 PAIRS: dict[str, type[Pairs]] = {
@@ -70,17 +70,11 @@ def _has_zeros_to_skip(layer: Layer, fewest_channels: int, least_depth: int) -> 
     )
 
 
-def _meets_borders(p: dict[str, int]) -> bool:
-    bottom = (p["out_height"] - 1) * p["stride_y"] + (p["kernel_height"] - 1) * p["dilation_y"]
-    right = (p["out_width"] - 1) * p["stride_x"] + (p["kernel_width"] - 1) * p["dilation_x"]
-    return p["pad_top"] > 0 or p["pad_left"] > 0 or bottom >= p["height"] or right >= p["width"]
-
-
 def _sparse_paths(layer: Layer) -> dict[str, bool]:
     p = layer.params
     return {
         "overlaps": p["stride_x"] < p["kernel_width"],
-        "borders": _meets_borders(p),
+        "borders": meets_borders(p),
         "odd channels": p["out_channels"] % 2 > 0,
         "left shifts": shifts_left(layer),
     }
@@ -90,9 +84,10 @@ def _paired_paths(layer: Layer) -> dict[str, bool]:
     p = layer.params
     cut_short = p["stride_x"] < p["kernel_width"] and p["kernel_width"] % p["stride_x"] > 0  # a row's last unit
     return {
+        "narrow groups": p["out_channels"] % 4 in (1, 2),
         "words": p["channels"] % 4 == 0,
         "bytes": p["channels"] % 4 > 0,
-        "borders": cut_short or _meets_borders(p),
+        "borders": cut_short or meets_borders(p),
         "left shifts": shifts_left(layer),
     }
 
