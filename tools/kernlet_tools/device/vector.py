@@ -11,10 +11,11 @@ from kernlet_tools.device.compiling import Compiler
 from kernlet_tools.device.connection import BoardError, Connection, ConnectionLost
 from kernlet_tools.errors import KernletError
 
-Copied, Tested = TypeVar("Copied"), TypeVar("Tested")
+Copied = TypeVar("Copied")
+Tested = TypeVar("Tested")
 
 _PATIENCE = 10  # seconds, for a trial that takes milliseconds
-_KEPT = "kernlet is installed with its scalar kernels instead, and they work"
+_KEPT = "kernlet is installed with its scalar kernels instead"
 
 
 def install(
