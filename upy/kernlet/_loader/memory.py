@@ -21,7 +21,8 @@ _OTHER_STREAM = const(3)
 _SECOND_WORK = const(4)
 _HEADROOM = const(40960)
 _RADIO = const(65536)  # of ESP-IDF's memory: Wi-Fi takes 43 KB, and its connections more
-_OBJECTS = const(3072)  # what loading takes beside the buffers
+_OBJECTS = const(3072)  # what a model takes beside its buffers
+_LOADER = const(11264)  # what is free again once this package is unloaded
 
 
 def heap() -> "tuple[int, int, int]":
@@ -56,7 +57,7 @@ def take(plan: "Any", resident: "bool | None", reserve: "int | None", cores: int
             spare = ((largest - left) * 31 >> 5 if grows else (free - largest) // 2) - sum(sizes) - objects
         else:
             spare = free - sum(sizes) - objects
-            spare = room(spare) if reserve is None else spare - reserve
+            spare = room(spare + _LOADER) if reserve is None else spare - reserve
         if resident or sum(tiles) <= spare + sizes[_STREAM] + sizes[_OTHER_STREAM]:
             sizes[_STREAM] = sizes[_OTHER_STREAM] = 0
         elif spare < 0 and not last:

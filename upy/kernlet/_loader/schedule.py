@@ -40,7 +40,7 @@ WARM = const(32)  # `work` is as an earlier call of this step left it, for the s
 CONVERTS = const(1 << 29)  # in `share`: the kernel turns a tile in `a` into end_row bytes for each channel in `out`
 
 _CHOICE = "key", "least", "ample", "group", "prepared", "preparing", "halves"
-_SLICE = const(1400000)  # the cost of the calls between two pauses: 11 ms on an RP2040, since a cost is only a hint
+_SLICE = const(2000000)  # the cost of the calls between two pauses: 16 ms on an RP2040, but a cost is only a hint
 _READING = const(5)  # the cost of a streamed byte
 _WORTH_SHARING = const(8000)  # handing a call over costs about a tenth of this
 _WORK = const(12288)  # what ample work memory may cost
