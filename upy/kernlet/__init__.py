@@ -73,7 +73,12 @@ class _Archive:
     def open(self, path: str, _: str) -> "Any":
         found = self.stat(path)
         self.file.seek(found[1])
-        return BytesIO(self.file.read(found[6]) or self.code)
+        code = self.file.read(found[6]) or self.code
+        if code[0] != 77:  # "M"
+            import deflate
+
+            code = deflate.DeflateIO(BytesIO(code)).read()
+        return BytesIO(code)
 
 
 _archive = _Archive()

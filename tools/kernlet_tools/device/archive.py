@@ -2,10 +2,11 @@
 
 The file starts with its index. That has two numbers: how many bytes after the first cover what `load` needs, and the
 index's whole size. A line follows for each module and folder: its path with no suffix, then its position and its size.
-A folder's position is -1, and every number takes eight characters.
+A folder's position is -1, and every number takes eight characters. A module is a .mpy, or one in zlib's format.
 """
 
 import re
+import zlib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from kernlet_tools.device.compiling import Compiler
 
 NAME = "modules.bin"
 _FOR_LOADING = r"_code|_loader|_model|_tensor(/__init__)?$"
+_WINDOW_BITS = 10  # a board takes so much RAM to inflate a module
 _PLANS_CODE = "_code.mpy"  # empty, since the loader gives its content
 
 # `import kernlet.audio` looks for a file, so each public module has one, small enough to take no block of flash.
@@ -24,8 +26,8 @@ globals().update(kernlet._use(__name__[8:]).__dict__)
 """
 
 
-def package(compiler: Compiler, sources: Iterable[Path]) -> dict[str, bytes]:
-    """The files of kernlet's folder on a board."""
+def package(compiler: Compiler, sources: Iterable[Path], small: bool = False) -> dict[str, bytes]:
+    """The files of kernlet's folder on a board. If `small`, those that a planned load does not use are compressed."""
     packed = members(compiler, sources)
     if compiler.isa:
         packed |= {_PLANS_CODE: b"", "_model/dispatch.mpy": compiler.dispatcher()}
@@ -35,6 +37,9 @@ def package(compiler: Compiler, sources: Iterable[Path]) -> dict[str, bytes]:
     for path in packed:
         if re.fullmatch(r"[a-z]\w*(/__init__)?\.mpy", path):
             files[path] = compiler.bytecode(_STUB, "kernlet")
+    for path in packed:
+        if small and not re.match(r"_code|_loader/(__|memory|idf)|_model/(__|dispatch\.|walker)|_tensor/__", path):
+            packed[path] = min(packed[path], zlib.compress(packed[path], 9, _WINDOW_BITS), key=len)
     return files | {NAME: pack(packed)}
 
 
@@ -42,6 +47,7 @@ def members(compiler: Compiler, sources: Iterable[Path]) -> dict[str, bytes]:
     """Those of these modules that this build can use, compiled."""
     two_cores = _has_two_cores(compiler)
     unused = {"_model/walker.mpy" if compiler.isa else "_loader/table.mpy", "_model/cores.mpy" * (not two_cores)}
+    unused |= {"_model/parts.mpy" * (not compiler.runs_from_the_heap)}
     found = {}
     for source in sources:
         inlined = compiler.isa and source.parent.name == "_kernels" and re.match("_[a-z]", source.name)

@@ -20,7 +20,7 @@ def tree(
     board: Board, models: Iterable[Path] = (), kernels: str = "default", sources: Iterable[Path] = ()
 ) -> dict[str, bytes]:
     """The files that belong on the board, by their paths there. `sources` narrows the package to these modules."""
-    package = archive.package(Compiler(board, kernels), sources or modules.everything())
+    package = archive.package(Compiler(board, kernels), sources or modules.everything(), small=bool(sources))
     files = {PACKAGE + path: content for path, content in package.items()}
     for model in models:
         if model.suffix != ".klm":

@@ -30,8 +30,7 @@ class Plan:
     def __init__(self, content: bytes, compiler: Compiler, program: Program | None = None) -> None:
         self._compiler, self._header = compiler, struct.unpack_from("<4I", content)
         self._variants: dict[int | str, variants.Variant] = {}
-        if compiler.isa:
-            self._choices = _choose(program or Program.from_bytes(content), compiler.isa)
+        self.choices = _choose(program or Program.from_bytes(content), compiler.isa) if compiler.isa else {}
         self.contents = Contents(io.BytesIO(content), self._describe if compiler.isa else fresh.choose)
         if compiler.isa and compiler.board.chip.startswith("RP"):  # an ESP32 has better uses for the scratch memory
             self.contents.tile = _LARGE_TILE
@@ -67,7 +66,7 @@ class Plan:
         return self._compiler.functions(variant)[name]
 
     def _describe(self, index: int, step: dict[str, Any]) -> tuple[int, int, int, int, int, int, bool]:
-        choice = self._choices[index]
+        choice = self.choices[index]
         if choice.variant.isa == "esp32s3":  # so that calls are not cut shorter than they need be
             step["cost"] = step.get("cost", 0) // _VECTOR_GAIN
         key = variant_number(choice.variant)

@@ -56,9 +56,10 @@ def _on_port(
         estimate.require_ram(path, estimate.ram(program, found.board, kernels), found.board)
         present = Installer(connection).modules()
         sources = {*modules.to_run([program]), *(s for s in modules.everything() if archive.path_of(s) in present)}
+        narrowed = [] if "nn/__init__.mpy" in present else sorted(sources)  # a minimal package never has that
 
         def copy(kernels: str) -> None:
-            Installer(connection, progress).install(build.tree(found.board, (), kernels, sorted(sources)))
+            Installer(connection, progress).install(build.tree(found.board, (), kernels, narrowed))
 
         vector.install(connection, found.board, kernels, copy, test=lambda kernels: None)
         installer = Installer(connection, progress)

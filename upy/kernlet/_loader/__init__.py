@@ -79,16 +79,17 @@ def _make(file: "Any", plan: "Any", source: "Any", resident: "bool | None", rese
         engine = _use("_model.dispatch" if _BUILD & 1 else "_model.walker")
     except MemoryError as error:
         raise _use("_loader.shortage").of_code(error) from None
-    model = shared and shared.start() or Model()
-    model._states, model._copies = [], []
+    state = array("i", bytes(_STATE))
+    model = shared and shared.start(state) or Model()
+    model._states, model._finish = [], None
     model._memory = [functions]
     model._files, model._checksum, model.labels, model.frontend = [file], header[3], labels, frontend
     try:
         (_, tiles, views, tables), blocks, kept = take(layouts, resident, reserve, model.cores)
-        model._state = array("i", bytes(_STATE))
+        model._state = state
         model._arena = [(start, blocks[index]) for index, start in enumerate(starts, _ARENA)]
         model._views = [blocks[block][offset : offset + size] for block, offset, size in views]
-        model._memory += [blocks, kept, model._arena, model._views, model._states, model._copies]
+        model._memory += [blocks, kept, model._arena, model._views, model._states]
         for (position, _), tile in zip(tiles, kept):  # noqa: B905
             if tile:
                 _read(file, position, tile)
@@ -97,7 +98,7 @@ def _make(file: "Any", plan: "Any", source: "Any", resident: "bool | None", rese
         edges = [_edge(model, streamed, index not in sides[0], *edge) for index, edge in enumerate(edges)]
         model._edges = [tuple(edges[index] for index in side) for side in sides]
         edges.clear()
-        model._source, model._run = streamed and streamed.Source(), None
+        model._source = model._run = streamed and streamed.Source()
         if _BUILD & 1:
             engine = shared.dispatch_shared if model.cores == 2 else engine
             bases = [addressof(block) for block in blocks]
@@ -111,7 +112,7 @@ def _make(file: "Any", plan: "Any", source: "Any", resident: "bool | None", rese
             _read(source, position, table[start:end])
             for index, tile in enumerate(kept):
                 struct.pack_into("I", table, end + 4 * index, addressof(tile) if tile else 0)
-            engine.link(model._state, bases, frames, entries, end, int(start > 0))
+            engine.link(state, bases, frames, entries, end, int(start > 0))
             model._walk = engine.walk
         else:
             model._walk = engine.bind(tables, functions, blocks, kept)
@@ -148,5 +149,5 @@ def _edge(model: Model, source: "Any", output: bool, start: int, size: int, *arg
         return source.Streamed(tuple(shape), dtype, *rest)
     view = model._bytes(start, size)
     if output and "kernlet._loader.idf" in sys.modules:
-        view = _use("_loader.idf").apart(view, model._copies)
+        view = _use("_loader.idf").apart(model, view)
     return wrap(tuple(shape), dtype, view, *rest, True)

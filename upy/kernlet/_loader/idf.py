@@ -15,6 +15,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
+    from kernlet._model import Model
+
 _INPUTS = const(6)  # the arena's first block
 _SMALL_OUTPUT = const(1024)
 
@@ -57,9 +59,16 @@ class _Slices:
         return index
 
 
-def apart(view: memoryview, copies: "list[Any]") -> memoryview:
+def apart(model: "Model", view: memoryview) -> memoryview:
     """An output's own buffer, which is filled as each run ends. Making the slice then would allocate."""
     if len(view) > _SMALL_OUTPUT:
         return view
-    copies.append((buffer(len(view)), _Slices()[:], view))
-    return copies[-1][0]
+    output, whole, earlier = buffer(len(view)), _Slices()[:], model._finish
+
+    def finish() -> None:
+        output[whole] = view
+        if earlier:
+            earlier()
+
+    model._finish = finish
+    return output

@@ -199,8 +199,10 @@ class Schedule:
         allowed = _WORK
         if isinstance(steps[0].get("key"), str):  # a general kernel, whose least is a good amount already
             allowed = 0
-        elif self._lean:  # A dense layer gains little. A model with chains was planned for little RAM.
-            allowed = 0 if steps[0]["op"].startswith("dense") else least + 1536 if self._contents.chains else _LEAN_WORK
+        elif self._lean:  # A model with chains was planned for little RAM.
+            allowed = least + 1536 if self._contents.chains else _LEAN_WORK
+            if steps[0]["op"].startswith("dense"):  # which gains only if its list of inputs fits whole
+                allowed = ample * (ample < 1280)
         return self._layout.take(max(least, min(ample, max(self._layout.free() - weights, allowed))))
 
     def _bring(

@@ -1,4 +1,7 @@
-"""A loaded model. Every model pays for this module, so what only some need is in those beside it."""
+"""A loaded model. Every model pays for this module, so what only some need is in those beside it.
+
+invoke() and _serve() have few variables, since MicroPython puts a frame of over 11 words on the heap, which is slow.
+"""
 
 import gc
 
@@ -20,10 +23,8 @@ _AHEAD = const(2)
 _ROWS = const(3)
 _LOOP = const(4)
 _END = const(6)
-_WAITING = const(7)  # for more of a ROWS call's bytes
-# Words of the state: that call's two numbers and its view, and a loop's start and its turns so far.
+# Words of the state: that call's first number and its view, and a loop's start and its turns so far.
 _FIRST = const(7)
-_SECOND = const(8)
 _VIEW = const(9)
 _LOOP_START = const(20)
 _TURNS = const(21)
@@ -44,13 +45,13 @@ class Model:
         _arena: list[tuple[int, memoryview]]  # each block, after its offset
         _states: list[tuple[memoryview, bytes]]  # each with its first value
         _views: list[memoryview]
-        _copies: list[tuple[memoryview, slice, memoryview]]  # see _loader/idf.py
+        _finish: Callable[[], None] | None  # ends a run: see _loader/idf.py
         _memory: list[list[Any]]  # the lists above, and all that the walk knows only by its address
         # walk(state, position, flags) runs kernels until it meets another kind of call, or has run one with those
         # flags. It returns the next position << 3 | that kind.
         _walk: Callable[[array[int], int, int], int]
         _state: array[int]
-        _run: object  # the steps() that may go on
+        _run: object  # the steps() that may go on. Anything true makes invoke() begin with its checks.
 
     cores = 1
 
@@ -64,10 +65,14 @@ class Model:
 
     def invoke(self, source: "Any" = None) -> None:
         """Run on the inputs as filled, or on rows read from `source` if the input is streamed. Allocates nothing."""
-        self._begin(None, source)
-        at = 0
-        while at := self._advance(at, 0):
-            pass
+        if self._run or source is not None:
+            self._begin(None, source)
+        at = self._walk(self._state, 0, 0)
+        while at & 7 != _END:
+            if position := self._serve(at):
+                at = self._walk(self._state, position, 0)
+        if self._finish:
+            self._finish()
 
     def steps(self, source: "Any" = None) -> "Iterator[None]":
         """invoke() in short slices: each turn of `for _ in model.steps()` runs one."""
@@ -84,7 +89,7 @@ class Model:
     def reset(self) -> None:
         """Give a recurrent or streaming model the state that it had when loaded."""
         self._open()
-        self._run = None
+        self._run = True
         for view, pattern in self._states:
             _use("_model.state").fill(view, pattern)
 
@@ -95,7 +100,8 @@ class Model:
         # The collector takes any number for a pointer, so emptying the lists is surer than dropping them.
         for each in self._memory:
             each.clear()
-        self._edges = self._run = self._source = self._walk = self._state = None  # type: ignore[assignment]
+        self._run = True
+        self._edges = self._finish = self._source = self._walk = self._state = None  # type: ignore[assignment]
         if hasattr(gc, "mem_free"):
             gc.collect()
 
@@ -116,7 +122,7 @@ class Model:
             self._source.start(source)
         elif source is not None:
             raise TypeError("a source needs convert --stream-input")
-        self._run = run
+        self._run = run or self._source
 
     def _bytes(self, start: int, size: int) -> memoryview:
         """Those of a tensor, or of a part of one, at an offset that the model's file gives."""
@@ -125,28 +131,20 @@ class Model:
                 break
         return block[start - offset : start - offset + size]
 
-    def _advance(self, at: int, flags: int) -> int:
-        """Walk on from where the last walk stopped, and serve the call that stops this one. Returns 0 at the end."""
+    def _serve(self, at: int) -> int:
+        """Do the call that a walk stopped at. Returns where to walk on from, or 0 if a source has no more yet."""
         state = self._state
-        if at & 7 != _WAITING:
-            at = self._walk(state, at >> 3, flags)
-        kind = at & 7
-        if _READ <= kind <= _AHEAD:
-            file, view = self._files[0], self._views[state[_VIEW]]
-            file.seek(state[_FIRST] << 2)
-            if file.readinto(view) != len(view):
-                raise OSError("the model's file has changed: load it again")
-        elif kind == _LOOP:
+        if at & 7 == _LOOP:
             state[_TURNS] += 1
             if not state[_FIRST]:
                 state[_LOOP_START], state[_TURNS] = at, 0
             elif state[_TURNS] < state[_FIRST]:
-                return state[_LOOP_START]
-        elif kind & 3 == _ROWS:
-            whole = self._source.read(self._views[state[_VIEW]], state[_FIRST], state[_SECOND])
-            return at & ~7 | (_ROWS if whole else _WAITING)
-        elif kind == _END:
-            for output, whole, view in self._copies:
-                output[whole] = view
-            return 0
-        return at
+                at = state[_LOOP_START]
+        elif at & 7 == _ROWS:
+            at *= self._source.read(self._views[state[_VIEW]], state)
+        elif _READ <= at & 7 <= _AHEAD:
+            file, view = self._files[0], self._views[state[_VIEW]]
+            file.seek(state[_FIRST] << 2)
+            if file.readinto(view) != len(view):
+                raise OSError("the model's file has changed: load it again")
+        return at >> 3

@@ -20,12 +20,13 @@ _job = array("i", bytes(192))  # all that the cores tell each other
 _users = 0
 
 
-def start() -> "SharedModel | None":
+def start(state: "array[int]") -> "SharedModel | None":
     """A model to be filled, unless the program has the core."""
     global _users
     if not _wake():
         return None
     _users += 1
+    dispatch_shared.join(state, _job)
     return SharedModel()
 
 
@@ -58,6 +59,8 @@ class SharedModel(Model):
 
     def invoke(self, source: "Any" = None) -> None:
         try:
+            if not _job[_ALIVE] and self._uses_core:
+                _wake()
             Model.invoke(self, source)
         except BaseException:
             _stop()
@@ -65,6 +68,8 @@ class SharedModel(Model):
 
     def steps(self, source: "Any" = None) -> "Iterator[None]":
         try:
+            if self._uses_core:
+                _wake()
             yield from Model.steps(self, source)
         except (Exception, KeyboardInterrupt):  # but not the GeneratorExit of a run that is only abandoned
             _stop()
@@ -77,8 +82,3 @@ class SharedModel(Model):
         if not _users:
             _stop()
         Model.close(self)
-
-    def _begin(self, run: object, source: "Any") -> None:
-        Model._begin(self, run, source)
-        _wake()
-        dispatch_shared.join(self._state, _job)

@@ -18,21 +18,24 @@ class Parts:
     def __init__(self, model: "Model", file: "Any", plan: "list[Any]", source: "Any", blocks: "array[int]") -> None:
         """A part is its position in the plan's file, its view's number, and where its frames and entries start."""
         model._files.append(file)
-        self.args = file, model._views, [tuple(part) for part in plan], source, blocks
-        self.index = 0
+        self.file, self._views, self.parts = file, model._views, [tuple(part) for part in plan]
+        self.dispatch, self.blocks, self.index = source, blocks, 0
 
     def walk(self, state: "array[int]", at: int, flags: int) -> int:
-        file, views, parts, dispatcher, bases = self.args
-        self.index *= at > 0
-        while True:
-            if not at:
-                position, view, frames, entries = parts[self.index]
-                file.seek(position)
-                if file.readinto(views[view]) != len(views[view]):
-                    raise OSError("the model's plan has changed: load it again")
-                bases[_TABLE] = addressof(views[view])
-                dispatcher.link(state, bases, frames, entries, 0, 1)
-            at = dispatcher.walk(state, at, flags)
-            if at & 7 != _END or self.index + 1 == len(parts):
-                return at
-            self.index, at = self.index + 1, 0
+        if not at:
+            self.start(state, 0)
+        at = self.dispatch.walk(state, at, flags)
+        while at & 7 == _END and self.index + 1 < len(self.parts):
+            self.start(state, self.index + 1)
+            at = self.dispatch.walk(state, 0, flags)
+        return at
+
+    def start(self, state: "array[int]", index: int) -> None:
+        self.index = index
+        position, view, frames, entries = self.parts[index]
+        view = self._views[view]
+        self.file.seek(position)
+        if self.file.readinto(view) != len(view):
+            raise OSError("the model's plan has changed: load it again")
+        self.blocks[_TABLE] = addressof(view)
+        self.dispatch.link(state, self.blocks, frames, entries, 0, 1)

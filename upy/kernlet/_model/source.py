@@ -15,6 +15,9 @@ _LARGEST = const(9)  # reads are of 2^this bytes at most
 # Among copy's parameters
 _INNER = const(3)
 _TO_START = const(10)
+# Words of a Model's state.
+_OFFSET = const(7)
+_SIZE = const(8)
 
 
 class Source:
@@ -33,22 +36,27 @@ class Source:
             reader._rewind()
         self._reader, self._done = reader, 0
 
-    def read(self, rows: memoryview, offset: int, size: int) -> bool:
+    def read(self, rows: memoryview, state: "array[int]") -> bool:
         """False if a source that does not block has no more yet. The same call then goes on where this one stopped."""
-        params, power = self._params, _LARGEST
-        while self._done < size:
-            while 1 << power > size - self._done:
-                power -= 1
-            piece = self._pieces[power]
-            count = self._reader.readinto(piece)
-            if count is None:
+        while self._done < state[_SIZE]:
+            self._params[_TO_START] = state[_OFFSET] + self._done
+            if not self._take(state[_SIZE] - self._done):
                 return False
-            if not count:
-                raise EOFError("the source ended before the model's input did")
-            if not 0 < count <= 1 << power:
-                raise ValueError("the source's readinto() gave %r for a buffer of %d bytes" % (count, 1 << power))
-            params[_INNER], params[_TO_START] = count, offset + self._done
-            copy.run(params, rows, piece, piece, piece, 0, 0, 1, 0, 0)
-            self._done += count
+            copy.run(self._params, rows, self._pieces[_LARGEST], rows, rows, 0, 0, 1, 0, 0)
         self._done = 0
+        return True
+
+    def _take(self, most: int) -> bool:
+        power = _LARGEST
+        while 1 << power > most:
+            power -= 1
+        count = self._reader.readinto(self._pieces[power])
+        if count is None:
+            return False
+        if not count:
+            raise EOFError("the source ended before the model's input did")
+        if not 0 < count <= 1 << power:
+            raise ValueError("the source's readinto() gave a count that its buffer cannot hold")
+        self._params[_INNER] = count
+        self._done += count
         return True
