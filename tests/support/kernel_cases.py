@@ -172,7 +172,7 @@ def depthwise_wide(draw):
 
 def matmul(draw):
     batches, height, width = draw.between(1, 3), draw.between(1, 4), draw.among(*_EDGES, 70)
-    depth = draw.among(*_EDGES, 65, 400 if width < 10 else 1)
+    depth = draw.among(*_EDGES, 65, draw.among(401, 512, 516) if width < 10 else 1)
     a, b = draw.bytes(draw.among(1, batches), height * depth), draw.bytes(draw.among(1, batches), depth * width)
     values = {"height": height, "width": width, "depth": depth, **draw.result()}
     values.update(

@@ -7,7 +7,7 @@ from kernlet_sim.oracle import Oracle
 from tests.support.graphs import RandomGraph, converted, run_converted, samples
 from tests.support.recurrent_graphs import UNITS, add_rnn, fused_lstm, rnn
 from tests.support.tflite_writer import Model, run_tflite_micro
-from tests.tools.test_tflite_operators import assert_same, compare
+from tests.tools.test_tflite_operators import EVERY_BYTE, assert_same, compare
 from tests.tools.test_tflite_refusals import refusal
 
 both_dtypes = pytest.mark.parametrize("dtype", ["int8", "float32"])
@@ -80,6 +80,14 @@ def test_squared_differences_are_exact_in_int8(tmp_path):
     for graph in graphs("int8", 12):
         pair = source(graph, 20, 16), source(graph, 20, 1)
         check(graph, tmp_path, graph.model.op("SQUARED_DIFFERENCE", pair, None, *graph.quantisation(20)))
+
+
+def test_reciprocal_roots_are_exact_in_int8(tmp_path):
+    random = np.random.default_rng(0)
+    for scale in 10 ** random.uniform(-4, 0, 60):
+        model, out = Model(), scale**-0.5 / 255 * 10 ** random.uniform(-1.3, 0.2)
+        y = model.op("RSQRT", [model.input((1, 256), "int8", scale, -128)], None, out, -128)
+        compare(model.to_bytes(y), tmp_path, [EVERY_BYTE], (scale, out))
 
 
 @pytest.mark.parametrize("state", ["float32", "int8", "int16"])

@@ -11,13 +11,16 @@ from functools import partial
 from kernlet._operators.int8 import FIELDS
 
 from kernlet_native.compiler.builder import Function, Value
+from kernlet_native.compiler.ir import Label
 from kernlet_native.compiler.viper import Generator
-from kernlet_native.int8.finish import finish_channel, scaling
-from kernlet_native.int8.pairs import Pairs
+from kernlet_native.compiler.walk import Walk
+from kernlet_native.int8.finish import exact, quickly, scaling
+from kernlet_native.int8.pairs import EVEN_BYTES, Pairs
 from kernlet_native.int8.step import MULTIPLIER, Params, Step, whole_words
 from kernlet_native.kernels.conv_i8 import PAIRS
 
 _SLACK = 32  # multiplying may pass the last column by a pair
+_LONGEST_IN_LANES = 512  # bytes, whose sums fit 16 bits in each half of a word
 _MODEST_COLUMNS = 2560  # bytes of them; packing each row again for more columns then costs little
 _RECORD = 4 * FIELDS["matmul_i8"].split().index("multiplier") - MULTIPLIER  # where the parameters look like a record
 
@@ -94,19 +97,55 @@ class _Product:
             row = f.variable(self.row_pairs)
             self.pairs.multiply(sums, sums + 4 * self.pairs.width, row, f.variable(0), group, self.depth >> 1)
             group += self.group_bytes
-        finish_channel(f, p, self.scaling, self.record, (self.sums, count, 4), out, 1, bias)
+        self._finish(Walk(f, out, count, 1), bias)
+
+    def _finish(self, results: Walk, bias: Value) -> None:
+        """As finish_channel, but a sum far outside the span is clamped at once, since scores often saturate."""
+        f, p = self.step.f, self.step.p
+        held = {name: f.variable(self.scaling(name)) for name in ("span", "m", "c", "margin")}
+        source, outside, slow, write = f.variable(self.sums), Label(), Label(), Label()
+        with f.weighted(4), f.forever() as loop:
+            lifted = f.take(source)[0] + bias
+            f.jump(outside, ~lifted.unsigned_below(held["span"]))
+            quickly(f, lifted, held.__getitem__, slow, byte := f.variable())
+            f.place(write)
+            results.store("u8", byte)
+            results.advance(loop.again)
+            with f.rarely(outside):
+                doubt = (held["span"] >> 5) + 2  # The span's ends fall short by 1% at most.
+                f.jump(slow, held["span"].equals(0))
+                byte.set(p.low)
+                f.jump(write, lifted < -doubt)
+                byte.set(p.high)
+                f.jump(write, lifted > held["span"] + doubt)
+                f.place(slow)
+                byte.set(exact(f, p, f.load("i32", source - 4) + bias - self.scaling("lift"), self.record))
+                f.jump(write)
 
     def _gather(self, first: Value, stride: Value | int) -> Value:
         """Copy a row or a column to the start of `work`, padded with zeros. Returns its sum."""
-        f, work = self.step.f, self.step.work
+        f, depth = self.step.f, self.step.p.depth
+        source, target, total = f.variable(first), f.variable(self.step.work), f.variable(0)
+        end, done = target + depth, Label()
+        with f.when(((first | depth) & 3 | stride - 1).equals(0), depth <= _LONGEST_IN_LANES):
+            with f.weighted(4), f.do_while(lambda: target.differs(end)):
+                (word,) = f.take(source)
+                f.put(target, word)
+                unsigned = word ^ 0x80808080
+                total += (unsigned & EVEN_BYTES) + (unsigned.unsigned_shift(8) & EVEN_BYTES)
+            total.set((total & 0xFFFF) + total.unsigned_shift(16) - (depth << 7))
+            f.jump(done)
         f.store("i32", 0, self.row_pairs - 4)
-        source, target, end, total = f.variable(first), f.variable(work), work + self.step.p.depth, f.variable(0)
-        with f.weighted(4), f.do_while(lambda: target.differs(end)):
-            value = f.load("i8", source)
-            f.store("u8", value, target)
-            total += value
-            source += stride
-            target += 1
+        index = f.variable(0)
+        for count, stop in (4, end - (depth & 3)), (1, end):
+            with f.weighted(count), f.while_(partial(target.differs, stop)):
+                for offset in range(count):
+                    value = f.load("i8", source, index)
+                    f.store("u8", value, target, offset)
+                    total += value
+                    index += stride
+                target += count
+        f.place(done)
         return total
 
     @contextmanager
