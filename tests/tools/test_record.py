@@ -88,7 +88,7 @@ def test_sound_is_saved_as_the_front_end_would_hear_it(board, hold, tmp_path):
         Tensor((1, 4)), "log_mel", window=4000, hop=4800, bands=4, bits=32, gain=8, remove_dc=True
     )
     frontend.feed(raw[: 4 * 8800])
-    heard = np.roll(frontend._stream.samples, -frontend._stream.mark)
+    heard = np.roll(np.frombuffer(frontend._stream.samples, "<i2"), -frontend._stream.mark)
     assert np.abs(frontends.read_pcm(tmp_path / "wave/wave-001.wav") - heard).max() <= 1 < heard.std()
 
 

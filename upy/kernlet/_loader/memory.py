@@ -57,7 +57,11 @@ def take(plan: "Any", resident: "bool | None", reserve: "int | None", cores: int
             spare = ((largest - left) * 31 >> 5 if grows else (free - largest) // 2) - sum(sizes) - objects
         else:
             spare = free - sum(sizes) - objects
-            spare = room(spare + _LOADER) if reserve is None else spare - reserve
+            if reserve is None:  # the second core's blocks come out of the third, but not out of the headroom
+                second = sizes[_OTHER_STREAM] + sizes[_SECOND_WORK]
+                spare = min(room(spare + _LOADER + second), spare + _LOADER - _HEADROOM)
+            else:
+                spare -= reserve
         if resident or sum(tiles) <= spare + sizes[_STREAM] + sizes[_OTHER_STREAM]:
             sizes[_STREAM] = sizes[_OTHER_STREAM] = 0
         elif spare < 0 and not last:

@@ -43,6 +43,7 @@ _CHOICE = "key", "least", "ample", "group", "prepared", "preparing", "halves"
 _SLICE = const(2000000)  # the cost of the calls between two pauses: 16 ms on an RP2040, but a cost is only a hint
 _READING = const(5)  # the cost of a streamed byte
 _WORTH_SHARING = const(8000)  # handing a call over costs about a tenth of this
+_ROW_TILE = const(12000)  # for a step of one row, which spends its time on reading: larger reads gain little
 _WORK = const(12288)  # what ample work memory may cost
 _LEAN_WORK = const(4096)
 
@@ -126,7 +127,7 @@ class Schedule:
     def _tile(self, step: "Fields", most: int) -> int:
         """Channels for one call: whole groups where those cost little more, and tiles of much the same size."""
         channels, group, prepared, free = step["channels"], step["group"], step["prepared"], self._layout.free()
-        most = min(most, self._contents.tile // step["record"])
+        most = min(most, (self._contents.tile if step["rows"] > 1 else _ROW_TILE) // step["record"])
         if self._lean:
             room, each = max(free - step["ample"], self._lean), prepared // group
             most = min(most, room // (each or self._raw(step)), (room + step["ample"]) // (each + self._raw(step)))
