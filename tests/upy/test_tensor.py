@@ -8,7 +8,7 @@ from kernlet import Tensor, tensor
 from kernlet._tensor import ITEMSIZE
 from kernlet_tools.convert import convert
 
-from tests.support.boards import run_on
+from tests.support.boards import run_on, session
 from tests.support.tensor_cases import (
     Case,
     check,
@@ -284,6 +284,23 @@ def test_numpy_reads_and_shares_tensors(dtype, tmp_path):
     np.asarray(t)[0, 1] = Tensor(x.shape, dtype, x)[1, 1] = 9
     assert t[0, 1] == x[1, 1] == 9
     assert Tensor(np.array([3, 2]), dtype, x.T).tolist() == x.T.tolist()
+
+
+def test_each_method_works_as_the_first_that_a_board_calls():
+    """Until then, the class is a shell."""
+    calls = ["t.shape = (1, 1)", "Tensor(1)", "repr(t)", "len(t)", "t[0]", "t[0] = 1", "-t", "t @ t", "t.tolist()"]
+    calls += [f"{a} {symbol} {b}" for symbol in "+-*/" for a, b in ("t2", "2t")]
+    calls += ["Tensor.dequantize(t)", "t.reshape(1, 1, layout='NC')", "t.astype('int8')", "t.quantize(scale=2)"]
+    calls += ["t.to_layout('ND')", "t.save('t.npy')", "Tensor.load('t.npy')"]
+    public = {name for name in dir(Tensor) if name[0] != "_"}
+    with session("esp32_c3") as connection:
+        for call in calls:
+            connection.reset()
+            connection.run("import sys, kernlet\nfrom kernlet import Tensor\nt = kernlet._tensor.wrap((1,))")
+            assert public <= set(connection.evaluate("dir(t)"))
+            assert not connection.evaluate("'kernlet._tensor.methods' in sys.modules")
+            connection.run(call)
+            assert connection.evaluate("'kernlet._tensor.methods' in sys.modules")
 
 
 def test_an_int8_model_loads_none_of_this(corpus):

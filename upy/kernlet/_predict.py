@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 def predict(model: "Model", inputs: "tuple[Values, ...]") -> "Tensor | tuple[Tensor, ...]":
     _run(model, inputs)
-    results = tuple([output.dequantize()._set(name=output.name) for output in model.outputs])
+    results = tuple([_use("_tensor.convert").real(output)._set(name=output.name) for output in model.outputs])
     return results if len(results) > 1 else results[0]
 
 

@@ -1,129 +1,39 @@
-"""The Tensor. `import kernlet` loads this, so each method's body lives in a module that loads on first use."""
+"""As much of the Tensor as a model's inputs and outputs need, since every program pays for it. See methods.py."""
+
+import sys
 
 from kernlet import _use
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import Any
+    from collections.abc import Callable
 
-    from kernlet._types import Buffer, Index, Scale, Shape, Values
+    from kernlet._tensor.methods import Tensor as Tensor
+    from kernlet._types import Buffer, Scale, Shape, Values
 
 ITEMSIZE = {"float32": 4, "float16": 2, "int32": 4, "int16": 2, "int8": 1, "uint8": 1}
 
 
-class Tensor:
-    """Row-major elements in `data`. A stored integer q stands for (q - zero_point) * scale.
+def _later(name: str) -> "Callable[..., object]":
+    return lambda *args, **kwargs: getattr(_use("_tensor.methods").Tensor, name)(*args, **kwargs)
 
-    Every assignment is checked, so `data` is always aligned, and as long as `shape` and `dtype` say.
-    """
 
-    if TYPE_CHECKING:
-        shape: Shape
-        dtype: str
-        data: memoryview
-        layout: str
-        scale: Any  # A float, or a tuple of them
-        zero_point: int
-        size: int
-        name: str | None
-        _held: bool  # By a model or a front end, which relies on its data and on what that means
-        _plain: tuple[Shape, str]  # Only with a blocked layout: the shape and layout before packing
+if not TYPE_CHECKING:
 
-    def __init__(
-        self,
-        shape: "int | Sequence[int]",
-        dtype: str = "float32",
-        data: "Values" = None,
-        layout: str = "ND",
-        scale: "Scale" = 1.0,
-        zero_point: int = 0,
-    ) -> None:
-        _use("_tensor.construct").build(self, shape, dtype, data, layout, scale, zero_point)
+    class Tensor:
+        """A shell, whose methods each load the real ones."""
 
-    def __setattr__(self, name: str, value: object) -> None:
-        _use("_tensor.changes").change(self, name, value)
+        def _set(self, **kwargs: object) -> "Tensor":
+            for name in kwargs:
+                object.__setattr__(self, name, kwargs[name])
+            return self
 
-    def _set(self, **attributes: object) -> "Tensor":
-        for name in attributes:
-            object.__setattr__(self, name, attributes[name])
-        return self
-
-    def tolist(self) -> "Values":
-        """The stored values, as nested lists."""
-        return _use("_tensor.values").tolist(self)
-
-    def reshape(self, *shape: "int | Sequence[int]", layout: str = "ND") -> "Tensor":
-        """The same memory with another shape, in which one extent may be -1."""
-        return _use("_tensor.changes").reshape(self, shape, layout)
-
-    def astype(self, dtype: str) -> "Tensor":
-        """A copy of the real values in another dtype, rounded to nearest and saturated."""
-        return self.quantize(1.0, 0, dtype)
-
-    def quantize(self, scale: "Scale", zero_point: int = 0, dtype: str = "int8") -> "Tensor":
-        """A copy that stores round(value / scale) + zero_point, saturated."""
-        return _use("_tensor.convert").convert(self, dtype, scale, zero_point)
-
-    def dequantize(self) -> "Tensor":
-        """A float32 copy of the real values."""
-        return _use("_tensor.convert").real(self)
-
-    def to_layout(self, layout: str, c0: "int | None" = None) -> "Tensor":
-        """A copy with its axes in another order, or packed into a blocked layout."""
-        return _use("_tensor.layouts").to_layout(self, layout, c0)
-
-    def save(self, path: str) -> None:
-        """Write the stored values as a .npy file."""
-        _use("_tensor.npy").save(self, path)
-
-    @staticmethod
-    def load(path: str) -> "Tensor":
-        """Read a .npy file."""
-        return _use("_tensor.npy").load(path)
-
-    def __len__(self) -> int:
-        return self.shape[0] if self.shape else 1
-
-    def __getitem__(self, index: "Index") -> "Values":
-        return _use("_tensor.values").get(self, index)
-
-    def __setitem__(self, index: "Index", value: "Values") -> None:
-        _use("_tensor.values").put(self, index, value)
-
-    def __repr__(self) -> str:
-        return _use("_tensor.show").show(self)
-
-    def __add__(self, other: "Values") -> "Tensor":
-        return _use("_tensor.arithmetic").apply(self, "+", other)
-
-    def __sub__(self, other: "Values") -> "Tensor":
-        return _use("_tensor.arithmetic").apply(self, "-", other)
-
-    def __mul__(self, other: "Values") -> "Tensor":
-        return _use("_tensor.arithmetic").apply(self, "*", other)
-
-    def __truediv__(self, other: "Values") -> "Tensor":
-        return _use("_tensor.arithmetic").apply(self, "/", other)
-
-    def __matmul__(self, other: "Values") -> "Tensor":
-        return _use("_tensor.arithmetic").apply(self, "@", other)
-
-    def __rsub__(self, other: "Values") -> "Tensor":
-        return _use("_tensor.arithmetic").apply(other, "-", self)
-
-    def __rtruediv__(self, other: "Values") -> "Tensor":
-        return _use("_tensor.arithmetic").apply(other, "/", self)
-
-    def __neg__(self) -> "Tensor":
-        return self * -1
-
-    __radd__ = __add__
-    __rmul__ = __mul__
-
-    @property
-    def __array_interface__(self) -> "dict[str, object]":
-        return _use("_tensor.npy").interface(self)
+    for name in [
+        "__init__", "__setattr__", "__repr__", "__len__", "__getitem__", "__setitem__", "__neg__", "__add__",
+        "__radd__", "__sub__", "__rsub__", "__mul__", "__rmul__", "__truediv__", "__rtruediv__", "__matmul__",
+        "tolist", "reshape", "astype", "quantize", "dequantize", "to_layout", "save", "load",
+    ]:  # fmt: skip
+        setattr(Tensor, name, _later(name))
 
 
 def wrap(
@@ -134,7 +44,7 @@ def wrap(
     scale: "Scale" = 1.0,
     zero_point: int = 0,
     name: "str | None" = None,
-    held: bool = False,
+    _held: bool = False,
     t: "Tensor | None" = None,
 ) -> Tensor:
     """Tensor(), for arguments that are known to be right. It checks nothing, and loads nothing. It may fill in `t`."""
@@ -144,10 +54,14 @@ def wrap(
     data = memoryview(bytearray(size * ITEMSIZE[dtype]) if data is None else data)
     return (object.__new__(Tensor) if t is None else t)._set(
         shape=shape, dtype=dtype, data=data, layout=layout, scale=scale, zero_point=zero_point, size=size, name=name,
-        _held=held,
+        _held=_held,
     )  # fmt: skip
 
 
 def tensor(values: "Values", dtype: str = "float32", layout: str = "ND") -> Tensor:
     """A new Tensor with the shape and values of nested lists."""
     return _use("_tensor.nested").tensor(values, dtype, layout)
+
+
+if sys.implementation.name != "micropython":  # where memory is ample, and help() and numpy look at the class
+    _use("_tensor.methods")
