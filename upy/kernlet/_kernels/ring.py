@@ -25,6 +25,20 @@ def push(state: ptr32, ring: ptr16, chunk: ptr8, size: int, at: int, end: int) -
     position = state[_POSITION]
     held = state[_HELD]
     count = state[_HELD_COUNT]
+    if state[_WIDTH] == 2 and state[_GAIN] == 256 and state[_DC_STAGE] == 0 and count == 0:
+        # Whole samples that need no change are only copied, up to the end of the ring each time.
+        low = state[_SWAP]
+        while end - at > 1 and due > 0:
+            run = (end - at) >> 1
+            if run > due:
+                run = due
+            if run > size - position:
+                run = size - position
+            due -= run
+            for place in range(position, position + run):
+                ring[place] = chunk[at + low] | chunk[at + 1 - low] << 8
+                at += 2
+            position = position + run if position + run < size else 0
     while at < end and due > 0:
         held = held >> 8 | chunk[at] << 16
         at += 1
