@@ -56,26 +56,36 @@ def transform(values: ptr32, sines: ptr16, size: int):
         for start in range(0, span, 2):
             sine = (sines[angle] ^ 32768) - 32768
             cosine = 32768 - (sines[angle + quarter] ^ 32768)
-            i = start
-            while i < size:
-                j = i + span
-                x = values[j] << wide >> wide
-                y = values[j + 1] << wide >> wide
-                if angle:
-                    real = (x >> 15) * cosine - (y >> 15) * sine
-                    real += ((x & 32767) * cosine - (y & 32767) * sine + 16384) >> 15
-                    y = (
-                        (x >> 15) * sine
-                        + (y >> 15) * cosine
-                        + (((x & 32767) * sine + (y & 32767) * cosine + 16384) >> 15)
-                    )
-                    x = real
-                values[j] = values[i] - x
-                values[i] += x
-                values[j + 1] = values[i + 1] - y
-                values[i + 1] += y
-                i = j + span
+            # Rotate in one pass and add in another: a whole butterfly does not fit the registers.
+            end = int(values) + 4 * (size + start + span)
+            b = ptr32(int(values) + 4 * (start + span))
+            while angle and int(b) != end:
+                x = b[0] << wide >> wide
+                y = b[1] << wide >> wide
+                real = ((x & 32767) * cosine - (y & 32767) * sine + 16384) >> 15
+                imaginary = ((x & 32767) * sine + (y & 32767) * cosine + 16384) >> 15
+                x >>= 15
+                y >>= 15
+                b[0] = real + x * cosine - y * sine
+                b[int(1) + 0] = imaginary + x * sine + y * cosine
+                b = ptr32(int(b) + 8 * span)
             angle += turn
+        a = values
+        while int(a) != int(values) + 4 * size:
+            b = ptr32(int(a) + 4 * span)
+            end = int(b)
+            while int(a) != end:
+                x = a[0]
+                y = b[0]
+                a[0] = x + y
+                b[0] = x - y
+                x = a[1]
+                y = b[1]
+                a[int(1) + 0] = x + y
+                b[int(1) + 0] = x - y
+                a = ptr32(int(a) + 8)
+                b = ptr32(int(b) + 8)
+            a = b
         span <<= 1
         turn >>= 1
 

@@ -27,7 +27,7 @@ def push(state: ptr32, ring: ptr16, chunk: ptr8, size: int, at: int, end: int) -
     count = state[_HELD_COUNT]
     if state[_WIDTH] == 2 and state[_GAIN] == 256 and state[_DC_STAGE] == 0 and count == 0:
         # Whole samples that need no change are only copied, up to the end of the ring each time.
-        low = state[_SWAP]
+        swap = state[_SWAP]
         while end - at > 1 and due > 0:
             run = (end - at) >> 1
             if run > due:
@@ -35,9 +35,15 @@ def push(state: ptr32, ring: ptr16, chunk: ptr8, size: int, at: int, end: int) -
             if run > size - position:
                 run = size - position
             due -= run
-            for place in range(position, position + run):
-                ring[place] = chunk[at + low] | chunk[at + 1 - low] << 8
-                at += 2
+            source = ptr8(int(chunk) + at)
+            out = ptr16(int(ring) + 2 * position)
+            stop = int(out) + 2 * run
+            while int(out) != stop:
+                x = source[0] | source[1] << 8
+                out[0] = x >> 8 | x << 8 if swap else x
+                source = ptr8(int(source) + 2)
+                out = ptr16(int(out) + 2)
+            at += 2 * run
             position = position + run if position + run < size else 0
     while at < end and due > 0:
         held = held >> 8 | chunk[at] << 16
