@@ -33,7 +33,8 @@ class Stream(Chunks):
         swap: bool = False,
     ) -> None:
         super().__init__(width)
-        self.samples = zeros("h", size)
+        self._size = size
+        self.samples = bytearray(2 * size)  # An array would be made from a copy, and this may be most of the heap.
         self._state = zeros("i", 9)
         self._start = (first, 0, width, gain, 1 if swap else 0, 1 if remove_dc else 0, 0, 0, 0)
         self._hop = hop
@@ -43,7 +44,7 @@ class Stream(Chunks):
     def reset(self) -> None:
         for index in range(9):
             self._state[index] = self._start[index]
-        ring.clear(self.samples, len(self.samples), 0)
+        ring.clear(self.samples, self._size, 0)
         self.mark = 0  # Where the ring stood at the last signal
         self.signalled = False
         self.spoil()
@@ -58,7 +59,7 @@ class Stream(Chunks):
     def push(self, chunk: "Buffer", at: int, end: int) -> int:
         """Takes bytes up to the next signal, and returns where it stopped."""
         state = self._state
-        at = ring.push(state, self.samples, chunk, len(self.samples), at, end)
+        at = ring.push(state, self.samples, chunk, self._size, at, end)
         self.signalled = not state[0]
         if self.signalled:
             state[0] = self._hop
@@ -68,7 +69,7 @@ class Stream(Chunks):
 
     def gather(self, values: "Buffer", count: int, axes: int = 1, axis: int = 0) -> int:
         """Copies one axis of the `count` readings before the last signal. Returns the highest, or 0."""
-        size = len(self.samples)
+        size = self._size
         return ring.gather(values, self.samples, size, (self.mark - count * axes + axis) % size, axes, count)
 
 
