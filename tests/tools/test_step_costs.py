@@ -9,16 +9,13 @@ from tests.support.graphs import converted, samples
 from tests.support.tflite_writer import Model
 
 SCRIPT = """
-import micropython, time, kernlet
+import time, kernlet
 model, file = kernlet.load("model.klm"), open("inputs", "rb")
 for tensor in model.inputs:
     file.readinto(tensor.data)
-start = cycles = 0  # New names would allocate.
-micropython.heap_lock()
 start = time.ticks_us()
 model.invoke()
 cycles = 125 * time.ticks_diff(time.ticks_us(), start)
-micropython.heap_unlock()
 """
 
 
