@@ -13,6 +13,7 @@ from benchmarks.setups import SETUPS
 
 PICO = boards.known()["rpi_pico"]
 PRESETS = ("micro_speech", "mlperf_kws")
+_EMPTY_BLOCKS = 2  # of the root folder
 
 _FEATURES = """
 import array, time
@@ -29,8 +30,9 @@ def first_features(preset: str) -> int:
     """The cycles of audio.features on a second of noise, just after the import."""
     assert PICO.emulator
     pcm = np.random.default_rng(0).normal(scale=3000, size=16_000).astype("<i2")
-    printed = _printed(build.tree(PICO) | {"pcm": pcm.tobytes()}, _FEATURES.format(preset=preset))
-    microseconds, *data = map(int, printed.split())
+    files, settings = build.tree(PICO) | {"pcm": pcm.tobytes()}, SETUPS["rpi_pico/default"].emulation
+    with emulator.emulate(PICO.name, files, **settings) as running, connect(running.port) as connection:
+        microseconds, *data = map(int, connection.run(_FEATURES.format(preset=preset)).split())
     expected = audio_features(pcm, preset)
     np.testing.assert_allclose(np.frombuffer(bytes(data), expected.dtype), expected.ravel(), atol=1e-4)
     return microseconds * PICO.emulator.counts_per_us
@@ -44,10 +46,4 @@ def flash(model: Path | None = None) -> int:
         del files["model.klm"]
     else:
         files = build.tree(PICO)
-    return int(_printed(files, "import os\nblock, _, total, free = os.statvfs('/')[:4]\nprint(block * (total - free))"))
-
-
-def _printed(files: dict[str, bytes], script: str) -> str:
-    settings = SETUPS["rpi_pico/default"].emulation
-    with emulator.emulate(PICO.name, files, **settings) as running, connect(running.port) as connection:
-        return connection.run(script)
+    return emulator.BLOCK_BYTES * (emulator.file_system(files).used_block_count - _EMPTY_BLOCKS)

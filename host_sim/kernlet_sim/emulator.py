@@ -14,8 +14,12 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kernlet_sim import boards
+
+if TYPE_CHECKING:
+    from littlefs import LittleFS
 
 RECIPES = boards.DATA / "emulators"
 BLOCK_BYTES = 4096
@@ -52,7 +56,7 @@ def emulate(name: str, files: Path | Mapping[str, bytes] | None = None, **settin
     emulation = _emulation(name)
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
         flash = Path(folder, "flash.bin")
-        flash.write_bytes(flash_image(_read_tree(files) if isinstance(files, Path) else files or {}))
+        flash.write_bytes(file_system(_read_tree(files) if isinstance(files, Path) else files or {}).context.buffer)
         environment = {**os.environ, **_settings(settings), "FLASH_IMAGE": str(flash)}
         one_piece = environment.get("KERNLET_ONE_PIECE_HEAP") == "1" and emulation.one_piece_firmware
         firmware = Path(shutil.copy(_firmware(one_piece or emulation.firmware), folder))
@@ -132,8 +136,8 @@ def _read_tree(folder: Path) -> dict[str, bytes | None]:
     }
 
 
-def flash_image(files: Mapping[str, bytes | None]) -> bytes:
-    """A littlefs image of these files. None stands for a folder."""
+def file_system(files: Mapping[str, bytes | None]) -> "LittleFS":
+    """An emulated board's flash, with these files. None stands for a folder."""
     from littlefs import LittleFS, LittleFSError  # installed only on Linux
 
     flash = LittleFS(block_size=BLOCK_BYTES, block_count=FLASH_BLOCKS, prog_size=256, disk_version=0x20000)
@@ -146,7 +150,7 @@ def flash_image(files: Mapping[str, bytes | None]) -> bytes:
     except LittleFSError as error:
         room = FLASH_BLOCKS * BLOCK_BYTES // 1024
         raise EmulatorError(f"the files do not fit the emulated board's {room:,} KB of flash ({error})") from None
-    return bytes(flash.context.buffer)
+    return flash
 
 
 def _compiled(source: str, library: str) -> Path:
