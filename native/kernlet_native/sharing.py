@@ -12,7 +12,7 @@ from kernlet_native.compiler.ir import Label
 
 Call = Callable[[Value, Value], object]  # of a kernel's object, and the address of its arguments
 
-# Offsets in a frame, and its size. kernlet/_loader/schedule.py says what SHARE holds.
+# Offsets in a frame, and its size. kernlet/_loader/step.py says what SHARE holds.
 KERNEL, _, OUT, A, B, WORK, WORK_BYTES, _FIRST_ROW, _END_ROW, _FIRST_CHANNEL, _, SHARE, FRAME = range(0, 52, 4)
 CONVERTS = 1 << 29
 

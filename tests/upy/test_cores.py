@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from kernlet._loader import fresh, schedule
 from kernlet._loader.contents import Contents
+from kernlet._loader.step import CONVERTS
 from kernlet_sim.klm.program import Program
 from kernlet_sim.viper import machine
 from kernlet_tools.convert import convert
@@ -59,7 +60,7 @@ class Watched:
 def pieces(out, a, b, span, share):
     """What the dispatcher makes of a call: each piece's out, a, b, rows and channels."""
     row, end_row, first, end = span
-    converts, share = share >= schedule.CONVERTS, share % schedule.CONVERTS
+    converts, share = share >= CONVERTS, share % CONVERTS
     if share == 1:
         middle = row + (end_row - row + 1) // 2
         return [(out, a, b, *rows, first, end) for rows in ((row, middle), (middle, end_row)) if rows[0] < rows[1]]

@@ -55,7 +55,7 @@ def better(contents: Contents, code: Mapping[int, bytes], whole: list[Any], file
     most = max(part.size for part in parts)
     if most + OBJECTS + _LEAST_GAIN > _size(whole[0]) - sum(arena.blocks):
         return whole
-    blocks, views, tables = arena.blocks, [], []
+    blocks, views, tables = arena.blocks, list[tuple[int, ...]](), []
     for part in parts:
         position = file.tell()
         offsets = write_code(part.code, file)

@@ -74,7 +74,7 @@ def _make(file: "Any", plan: "Any", source: "Any", resident: "bool | None", rese
     header, labels, frontend, edges, sides, starts, fills, kernels, layouts = plan
     try:  # All code comes before the buffers, or it would lie among them and keep the heap in pieces.
         functions = [_function(source, *kernel) for kernel in kernels]
-        shared = cores == 2 and _BUILD & 1 and sys.platform == "rp2" and _use("_model.cores")
+        shared: Any = cores == 2 and _BUILD & 1 and sys.platform == "rp2" and _use("_model.cores")
         streamed = not all(edge[1] for edge in edges) and _use("_model.source")
         engine = _use("_model.dispatch" if _BUILD & 1 else "_model.walker")
     except MemoryError as error:
@@ -101,19 +101,7 @@ def _make(file: "Any", plan: "Any", source: "Any", resident: "bool | None", rese
         model._source = model._run = streamed and streamed.Source()
         if _BUILD & 1:
             engine = shared.dispatch_shared if model.cores == 2 else engine
-            bases = [addressof(block) for block in blocks]
-            bases += [id(each) & 0x7FFFFFFF for each in functions]  # id() wraps an address of 2^30 or more
-            bases, table = array("I", bases), blocks[_TABLE]
-            if len(tables) > 1:
-                model._walk = _use("_model.parts").Parts(model, source, tables, engine, bases).walk
-                return model
-            position, start, frames, entries, end = tables[0]
-            _read(source, _HEADER, table[:start])
-            _read(source, position, table[start:end])
-            for index, tile in enumerate(kept):
-                struct.pack_into("I", table, end + 4 * index, addressof(tile) if tile else 0)
-            engine.link(state, bases, frames, entries, end, int(start > 0))
-            model._walk = engine.walk
+            model._walk = _link(model, source, tables, engine, functions, blocks, kept)
         else:
             model._walk = engine.bind(tables, functions, blocks, kept)
     except BaseException:
@@ -122,6 +110,23 @@ def _make(file: "Any", plan: "Any", source: "Any", resident: "bool | None", rese
     if all(kept) and (kept or not views):
         file.close()
     return model
+
+
+def _link(model: Model, source: "Any", plan: "Any", dispatch: "Any", *args: "Any") -> "Any":
+    """Read the table, and put addresses in it. Returns the model's walk."""
+    functions, blocks, kept = args
+    addresses = [addressof(block) for block in blocks]
+    addresses += [id(each) & 0x7FFFFFFF for each in functions]  # id() wraps an address of 2^30 or more
+    bases, table = array("I", addresses), blocks[_TABLE]
+    if len(plan) > 1:
+        return _use("_model.parts").Parts(model, source, plan, dispatch, bases).walk
+    position, start, frames, entries, end = plan[0]
+    _read(source, _HEADER, table[:start])
+    _read(source, position, table[start:end])
+    for index, tile in enumerate(kept):
+        struct.pack_into("I", table, end + 4 * index, addressof(tile) if tile else 0)
+    dispatch.link(model._state, bases, frames, entries, end, int(start > 0))
+    return dispatch.walk
 
 
 def _function(file: "Any", name: str, key: "int | str", start: int = 0, size: int = 0) -> "Any":

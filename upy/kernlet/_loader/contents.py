@@ -63,11 +63,9 @@ class Contents:
         edges = [self._edges[index] for index in order]
         return [plan.get("labels"), plan.get("frontend"), edges, sides, self.starts, self._fills, self.kernels]
 
-    def step(self, index: int) -> "Fields":
-        """A step's fields, with the `position` of its records and the size of one as it is `stored`."""
-        _, step, step["position"], size = next(chunks(self.file, self.steps[index]))
-        step["stored"] = size // (step.get("channels") or 1)
-        return step
+    def step(self, index: int) -> "tuple[Fields, int, int]":
+        """A step's fields, and the position and size of its records."""
+        return next(chunks(self.file, self.steps[index]))[1:]
 
     def kernel(self, key: "Any", function: str = "run") -> int:
         """The number of a kernel's function in `kernels`."""

@@ -54,7 +54,7 @@ class _Layouts:
             return walked(contents, lean)
         self.tables.seek(0)
         layout = _use("_loader.table").write(contents, lean, self.tables)
-        for name in "table", "schedule", "layout", "contents":  # to leave their room to the buffers
+        for name in "table", "schedule", "step", "layout", "contents":  # to leave their room to the buffers
             _unload("_loader." + name)
         return layout
 

@@ -6,7 +6,7 @@ has finished with often stays on its stack, and would keep that whole buffer aft
 
 import gc
 
-from esp32 import HEAP_DATA, idf_heap_info
+from esp32 import HEAP_DATA, idf_heap_info  # type: ignore[import-not-found, unused-ignore]
 from micropython import const
 
 from kernlet._loader.memory import _pieces, buffer

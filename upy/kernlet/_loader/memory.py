@@ -32,10 +32,10 @@ def heap() -> "tuple[int, int, int]":
     gc.threshold(-1)  # until load() ends: each large buffer would set off a collection
     gc.collect()
     try:
-        outside = (0, 0) if sys.platform == "rp2" else _use("_loader.idf").free()
+        largest, outside = (0, 0) if sys.platform == "rp2" else _use("_loader.idf").free()
     except ImportError:  # no ESP32
-        outside = 0, 0
-    return (gc.mem_free(),) + outside
+        largest = outside = 0
+    return gc.mem_free(), largest, outside
 
 
 def room(size: int) -> int:

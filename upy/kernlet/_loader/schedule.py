@@ -1,26 +1,26 @@
 """Turns a model's steps into its list of calls. `build` runs this on the host, and `load` where there is no plan.
 
 A call is `head, kernel, params, out, a, b, work, work_bytes, first_row, end_row, first_channel, end_channel, share,
-tile`. `head` is a kind and flags. Buffers are places. `share` says how two cores may split the call: see _share().
+tile`. `head` is a kind and flags. Buffers are places. `share` says how two cores may split the call: see Step.share().
 `tile` is 0, or counts from 1 the tile that `b` is, for the case that it is resident.
 
 A *lean* schedule streams all weights, through the least RAM. A *roomy* one is faster, and its tiles may be resident.
 """
 
 import struct
-from array import array
 
 from micropython import const
 
 from kernlet._loader.contents import require
 from kernlet._loader.layout import NOWHERE, SECOND_WORK, STREAM, Layout
+from kernlet._loader.step import Step
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from typing import Any
 
-    from kernlet._loader.contents import Contents, Fields
+    from kernlet._loader.contents import Contents
     from kernlet._loader.layout import Place
 
 # The kinds of call. A walk runs kernels until it meets another kind, which is Python's to serve.
@@ -37,23 +37,16 @@ LAYER = const(8)  # the last call of a step
 BAND = const(16)  # the last call for a band of rows in a chain
 WARM = const(32)  # `work` is as an earlier call of this step left it, for the same rows
 
-CONVERTS = const(1 << 29)  # in `share`: the kernel turns a tile in `a` into end_row bytes for each channel in `out`
-
-_CHOICE = "key", "least", "ample", "group", "prepared", "preparing", "halves"
 _SLICE = const(2000000)  # the cost of the calls between two pauses: 16 ms on an RP2040, but a cost is only a hint
 _READING = const(5)  # the cost of a streamed byte
 _WORTH_SHARING = const(8000)  # handing a call over costs about a tenth of this
-_ROW_TILE = const(12000)  # for a step of one row, which spends its time on reading: larger reads gain little
-_WORK = const(12288)  # what ample work memory may cost
-_LEAN_WORK = const(4096)
 
 
 class Schedule:
     """Passes each call to `emit`. `tiles` are positions in the file and sizes. `views` are what Python fills.
 
-    `lean` is 0 for the roomy schedule, and for the lean one the bytes that a tile may cost. With `repeats`, the calls
-    for a step's middle tiles are given only once. A `part` is the first and the end of some steps, the list
-    that their views are to join, and the scratch memory that they may take as free.
+    `lean` is as for a Step. With `repeats`, the calls for a step's middle tiles are given only once. A `part` is the
+    first and the end of some steps, the list that their views are to join, and the scratch memory that is free to them.
     """
 
     def __init__(
@@ -69,48 +62,39 @@ class Schedule:
         while index < stop:
             tag, end, count, position = contents.groups.get(index, (b"", index + 1, 0, 0))
             if tag == b"BAND":
-                self._chain([self._read_step(each) for each in range(index, end)], position, count)
+                self._chain([Step(contents, each, lean) for each in range(index, end)], position, count)
             else:
                 if tag:
                     self._event(LOOP)
                 for each in range(index, end):
-                    self._whole(self._read_step(each))
+                    self._whole(Step(contents, each, lean))
                 if tag:
                     self._event(LOOP, count)
             index = end
         self._event(END)
 
-    def _read_step(self, index: int) -> "Fields":
-        step = {"cost": 0, "channels": 0, "prepared": 0, "least": 0, "ample": 0}
-        step.update(self._contents.step(index))
-        step["params"] = array("i", step["params"])  # type: ignore[call-overload]
-        if step["op"] != "read_rows":
-            step.update(zip(_CHOICE, self._contents.choose(index, step)))  # noqa: B905
-        return step
-
-    def _whole(self, step: "Fields") -> None:
+    def _whole(self, step: Step) -> None:
         """A tile of channels at a time, and each tile in as few bands of rows as keep a call short."""
-        require(step["op"] != "read_rows", "a step's operator")
-        layout, rows, channels = self._layout, step["rows"], step["channels"]
-        layout.begin(step)
-        calls, tile = step["cost"] // _SLICE + 1, 1
+        require(step.op != "read_rows", "a step's operator")
+        layout, rows, channels = self._layout, step.rows, step.channels
+        layout.begin(step.fields)
+        calls, tile = step.cost // _SLICE + 1, 1
         if channels:
-            tile = self._tile(step, channels * rows // calls + 3)
+            tile = step.tile(channels * rows // calls + 3, layout.free())
             calls = -(-calls // -(-channels // tile))
-        # Prepared weights leave their records' place to the work memory.
-        prepared = step["prepared"] and layout.take(_used_size(step, tile))
+        prepared = step.prepared and layout.take(step.size(tile))
         mark, band, resident, first = layout.mark, -(-rows // calls), 0, 0
-        work = self._work([step], 0 if prepared or not channels else tile * self._raw(step))
-        mark = mark if prepared else layout.mark
-        operands = [layout.tensor(step.get(name, step["out"])) for name in ("out", "a", "b")]
+        work = layout.take(step.work(layout.free() - (0 if prepared else tile * step.raw)))
+        mark = mark if prepared else layout.mark  # records that are prepared leave their place to the work memory
+        operands = [layout.tensor(step.operand(name)) for name in ("out", "a", "b")]
         while first < (channels or 1):
             times = (channels - 1) // tile - 1 if self._repeats and first == tile else 1
             if times > 1:
                 self._event(REPEAT)
-            end, warm = min(first + tile, channels), WARM * (first > 0 and band == rows and not step["prepared"])
+            end, warm = min(first + tile, channels), WARM * (first > 0 and band == rows and not prepared)
             if channels:
                 layout.mark, self._turn = mark, 1 - self._turn
-                size = (end - first) * step["stored"]
+                size = (end - first) * step.stored
                 stream = layout.take(size) if self._lean else layout.at(STREAM + self._turn, 0, size)
                 operands[2], resident = self._bring(step, first, end, stream, READ if self._lean else AHEAD, prepared)
             for row in range(0, rows, band):
@@ -120,134 +104,98 @@ class Schedule:
                 self._emit(REPEAT, 0, None, *[NOWHERE] * 4, 0, times, size >> 2, tile, 0, 0, 0)
             first += tile * max(times, 1)
 
-    def _raw(self, step: "Fields") -> int:
-        """The scratch memory that a channel's record takes before any preparing."""
-        return step["stored"] * bool(self._lean) + step["record"] * ("packing" in step)
-
-    def _tile(self, step: "Fields", most: int) -> int:
-        """Channels for one call: whole groups where those cost little more, and tiles of much the same size."""
-        channels, group, prepared, free = step["channels"], step["group"], step["prepared"], self._layout.free()
-        most = min(most, (self._contents.tile if step["rows"] > 1 else _ROW_TILE) // step["record"])
-        if self._lean:
-            room, each = max(free - step["ample"], self._lean), prepared // group
-            most = min(most, room // (each or self._raw(step)), (room + step["ample"]) // (each + self._raw(step)))
-            if step["halves"] and prepared + max(group * self._raw(step), step["least"]) > free + _WORK:
-                return min(group // 2, channels)
-        while not prepared and group > max(most + (most >> 1), 1):
-            group = 4 if group > 4 else 1
-        tiles = -(-channels // max(most // group * group, group))
-        return min(-(-channels // (tiles * group)) * group, channels)
-
-    def _chain(self, steps: "list[Fields]", position: int, count: int) -> None:
+    def _chain(self, steps: "list[Step]", position: int, count: int) -> None:
         """The weights are brought once, and stay while the file's own list of calls runs."""
         layout, file = self._layout, self._contents.file
-        layout.begin(steps[0])
-        self._hold([step for step in steps if step["channels"] and not step.get("serial")])
-        work = self._work(steps, 0)
+        layout.begin(steps[0].fields)
+        self._hold([step for step in steps if step.channels and not step.serial])
+        work = layout.take(max(step.work(layout.free()) for step in steps))
         mark, self._turn = layout.mark, 0
         for number in range(count):
             file.seek(position + 24 * number)
             index, row, end_row, *shifts = struct.unpack("<6i", file.read(24))
-            require(0 <= index < len(steps) and 0 <= row < end_row <= steps[index]["rows"], "a chain's call")
+            require(0 <= index < len(steps) and 0 <= row < end_row <= steps[index].rows, "a chain's call")
             require(all(abs(shift) < 1 << 24 and not shift & 3 for shift in shifts), "a chain's shift")
-            step, first, end, resident = steps[index], 0, steps[index]["channels"], 0
-            names = ("out", "a") if end else ("out", "a", "b")
-            operands = [layout.tensor(step.get(name, step["out"]), shifts[at]) for at, name in enumerate(names)]
-            if step["op"] == "read_rows":
-                size = step["params"][0]
-                self._event(ROWS | BAND, shifts[0] + row * size, (end_row - row) * size, operands[0])
-                continue
-            if end:
-                if step.get("serial"):  # it has records for each row, and so needs each only once
-                    layout.mark, each = mark, end // step["rows"]
-                    first, end = row * each, end_row * each
-                    stream = layout.take((end - first) * step["stored"])
-                    step["b"] = self._bring(step, first, end, stream, READ)
-                operands.append(step["b"][0])
-                resident = step["b"][1]
-            band = -(-(end_row - row) // (step["cost"] * (end_row - row) // step["rows"] // _SLICE + 1))
-            for row in range(row, end_row, end_row if step.get("serial") else band):  # noqa: B020
-                stop = end_row if step.get("serial") else min(row + band, end_row)
-                self._run(BAND * (stop == end_row), step, operands, work, row, stop, first, end, resident)
+            layout.mark = mark
+            self._band(steps[index], row, end_row, shifts, work)
 
-    def _hold(self, steps: "list[Fields]") -> None:
-        """Bring a chain's weights, and leave each step's place and tile under "b"."""
+    def _hold(self, steps: "list[Step]") -> None:
+        """Bring a chain's weights. Those that are expanded or prepared pass through one tile."""
         layout, streamed = self._layout, 0
-        for step in steps:
-            converted = step["prepared"] or "packing" in step
-            step["b"] = layout.take(_used_size(step, step["channels"])) if converted or self._lean else None
+        places = [(s.prepared or s.packing or self._lean) and layout.take(s.size(s.channels)) for s in steps]
         mark = layout.mark
-        for step in steps:
-            held, channels, stored = step["b"], step["channels"], step["stored"]
-            if not step["prepared"] and "packing" not in step:
-                step["b"] = self._bring(step, 0, channels, held or layout.at(STREAM, streamed, channels * stored), READ)
-                streamed += channels * stored
+        for index, step in enumerate(steps):
+            held: Any = places[index]
+            if not step.prepared and not step.packing:
+                size = step.channels * step.stored
+                step.weights = self._bring(step, 0, step.channels, held or layout.at(STREAM, streamed, size), READ)
+                streamed += size
                 continue
-            step["b"], tile = (
-                (held, 0),
-                max((self._lean or self._contents.tile) // stored // step["group"], 1) * step["group"],
-            )
-            for first in range(0, channels, tile):
-                layout.mark, end = mark, min(first + tile, channels)
-                size, done = (end - first) * stored, first and _used_size(step, first)
+            step.weights = held, 0
+            tile = max((self._lean or self._contents.tile) // step.stored // step.group, 1) * step.group
+            for first in range(0, step.channels, tile):
+                layout.mark, end = mark, min(first + tile, step.channels)
+                size, done = (end - first) * step.stored, first and step.size(first)
                 stream = layout.take(size) if self._lean else layout.at(STREAM, streamed, size)
                 self._bring(step, first, end, stream, READ, (held[0], held[1] + done, held[2] - done, 0))
         layout.mark = mark
 
-    def _work(self, steps: "list[Fields]", weights: int) -> "Place":
-        """As much as serves these steps, if it is free or costs little, after leaving room for `weights` bytes."""
-        least, ample = max(step["least"] for step in steps), max(step["ample"] for step in steps)
-        allowed = _WORK
-        if isinstance(steps[0].get("key"), str):  # a general kernel, whose least is a good amount already
-            allowed = 0
-        elif self._lean:  # A model with chains was planned for little RAM.
-            allowed = least + 1536 if self._contents.chains else _LEAN_WORK
-            if steps[0]["op"].startswith("dense"):  # which gains only if its list of inputs fits whole
-                allowed = ample * (ample < 1280)
-        return self._layout.take(max(least, min(ample, max(self._layout.free() - weights, allowed))))
+    def _band(self, step: Step, row: int, end_row: int, shifts: "list[int]", work: "Place") -> None:
+        """One of a chain's calls, which becomes several if it is long."""
+        operands = [self._layout.tensor(step.operand(name), shifts[at]) for at, name in enumerate(("out", "a", "b"))]
+        rows, first, end, resident = end_row - row, 0, step.channels, 0
+        if step.op == "read_rows":
+            self._event(ROWS | BAND, shifts[0] + row * step.params[0], rows * step.params[0], operands[0])
+            return
+        if end and step.serial:  # it has records for each row, and so needs each only once
+            first, end = end // step.rows * row, end // step.rows * end_row
+            step.weights = self._bring(step, first, end, self._layout.take((end - first) * step.stored), READ)
+        if end:
+            operands[2], resident = step.weights
+        band = rows if step.serial else -(-rows // (step.cost * rows // step.rows // _SLICE + 1))
+        for start in range(row, end_row, band):
+            stop = min(start + band, end_row)
+            self._run(BAND * (stop == end_row), step, operands, work, start, stop, first, end, resident)
 
-    def _bring(
-        self, step: "Fields", first: int, end: int, stream: "Place", kind: int, to: "Any" = None
-    ) -> "tuple[Place, int]":
+    def _bring(self, step: Step, first: int, end: int, stream: "Place", kind: int, to: "Any" = None) -> "Any":
         """Read these channels' records into `stream`, and make of them what the kernel takes, `to` there if given.
 
         Returns its place, and its tile's number.
         """
-        position, tile = step["position"] + first * step["stored"], 0
-        if not self._lean:
+        layout, kernel = self._layout, self._contents.kernel
+        position, count, tile = step.position + first * step.stored, end - first, 0
+        if self._lean:
+            self._cost = 0  # a read that always happens is a pause too
+        else:
             self.tiles.append((position, stream[2]))
             tile = len(self.tiles)
-        self._cost *= not self._lean  # a read that always happens is a pause too
         self._spend(stream[2] * _READING)
         self._event(kind, position >> 2, 0, stream, tile)
-        kernel, params, count = self._contents.kernel, step["params"], end - first
-        if "packing" in step:
-            out = to if to and not step["prepared"] else self._layout.take(count * step["record"])
-            span = step["stored"], step["record"], first, end, _halving(step, count, step["stored"]), tile
-            self._emit(
-                KERNEL | WARM, kernel("expand_" + step["packing"]), params, out, stream, stream, NOWHERE, 0, *span
-            )
+        if step.packing:
+            out = to if to and not step.prepared else layout.take(count * step.record)
+            rest = step.stored, step.record, first, end, step.converting_share(count, step.stored), tile
+            expand = kernel("expand_" + step.packing)
+            self._emit(KERNEL | WARM, expand, step.params, out, stream, stream, NOWHERE, 0, *rest)
             stream, tile = out, 0
-        if step["prepared"]:
-            out, prepare = to or self._layout.take(_used_size(step, count)), kernel(step["key"], "prepare")
-            span = 0, step["prepared"] // step["group"], first, end, _halving(step, count, step["record"]), tile
-            work = self._layout.take(step["preparing"])
-            self._layout.at(SECOND_WORK, 0, work[2])
-            self._emit(KERNEL, prepare, params, out, stream, stream, work, work[2], *span)
+        if step.prepared:
+            out, work = to or layout.take(step.size(count)), layout.take(step.preparing)
+            rest = 0, step.prepared // step.group, first, end, step.converting_share(count, step.record), tile
+            layout.at(SECOND_WORK, 0, work[2])
+            self._emit(KERNEL, kernel(step.key, "prepare"), step.params, out, stream, stream, work, work[2], *rest)
             stream, tile = out, 0
         return stream, tile
 
-    def _run(self, flags: int, step: "Fields", operands: "list[Place]", work: "Place", *span: int) -> None:
+    def _run(self, flags: int, step: Step, operands: "list[Place]", work: "Place", *span: int) -> None:
         row, end_row, first, end, tile = span
-        cost = step["cost"] * (end_row - row) // step["rows"]
-        if end and not step.get("serial"):
-            cost = cost * (end - first) // step["channels"]
+        cost = step.cost * (end_row - row) // step.rows
+        if end and not step.serial:
+            cost = cost * (end - first) // step.channels
         self._spend(cost)
-        share = _share(step, operands, end_row - row, end - first) if cost > _WORTH_SHARING else 0
+        share = step.share(operands[0], operands[1], end_row - row, end - first) if cost > _WORTH_SHARING else 0
         if share:
             self._layout.at(SECOND_WORK, 0, work[2])
-        kernel = self._contents.kernel(step["key"])
-        self._emit(KERNEL | flags, kernel, step["params"], *operands, work, work[2], *span[:4], share, tile)
+        kernel = self._contents.kernel(step.key)
+        self._emit(KERNEL | flags, kernel, step.params, *operands, work, work[2], *span[:4], share, tile)
 
     def _spend(self, cost: int) -> None:
         if self._cost and self._cost + cost > _SLICE:
@@ -262,31 +210,3 @@ class Schedule:
         self._emit(head, 0, None, NOWHERE, NOWHERE, NOWHERE, NOWHERE, 0, first, second, view, 0, 0, tile)
         if head in (PAUSE, LOOP):
             self._cost = 0
-
-
-def _used_size(step: "Fields", channels: int) -> int:
-    """Of these channels' weights as the kernel takes them."""
-    if step["halves"] and channels <= step["group"] // 2:
-        return step["prepared"] // 2
-    return -(-channels // step["group"]) * step["prepared"] or channels * step["record"]
-
-
-def _halving(step: "Fields", channels: int, record: int) -> int:
-    """The `share` of a call that converts records of this size."""
-    group = step["group"]
-    piece = -(-channels // (2 * group)) * group
-    even = piece < min(channels, 8192) and not step["prepared"] % group and 512 < piece * record < 65536
-    return CONVERTS | (piece << 16 | piece * record) * even
-
-
-def _share(step: "Fields", operands: "list[Place]", rows: int, channels: int) -> int:
-    """0 if one core must run the call, 1 to halve its rows, or else a piece's channels << 16 | their bytes in `b`."""
-    (block, start, size, _), source = operands[:2]
-    if step.get("serial") or step["op"] == "copy" and source[0] == block and -source[2] < source[1] - start < size:
-        return 0
-    group, uneven = step["group"], rows & 1 and rows < (6 if step["prepared"] else 24)
-    if uneven and channels > group:
-        piece = -(-channels // ((2 if step["prepared"] or rows > 1 else 4) * group)) * group
-        if piece < 8192 and _used_size(step, piece) < 65536:
-            return piece << 16 | _used_size(step, piece)
-    return int(rows > 1)

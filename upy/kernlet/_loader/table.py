@@ -31,8 +31,8 @@ def write(contents: "Contents", lean: bool, file: "BinaryIO", code: "Any" = None
     schedule = Schedule(contents, _LEAN_TILE * lean, table.add, lean, *part)
     table.entries.extend(array("H", [0] * (len(table.entries) & 1)))
     sizes = [file.tell(), table.code[None]]
-    for part in table.params, table.frames, table.entries:
-        sizes.append(sizes[-1] + file.write(part))
+    for words in table.params, table.frames, table.entries:
+        sizes.append(sizes[-1] + file.write(words))
     schedule.blocks[TABLE] = sizes[-1] + 4 * len(schedule.tiles)
     return [schedule.blocks, schedule.tiles, schedule.views, [sizes]]
 

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
     from kernlet._loader.layout import Place
 
-# See _loader/schedule.py.
+# See _loader/schedule.py and step.py.
 _WARM = const(32)
 _CONVERTS = const(1 << 29)
 
