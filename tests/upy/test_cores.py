@@ -113,7 +113,7 @@ def test_no_piece_touches_what_another_writes(path, lean, monkeypatch):
                 assert touched["read"].isdisjoint(other["written"])
             running.append(touched)
         shared += len(running) > 1
-    assert shared or all(step.rows == 1 and step.channels <= 4 for step in Program.read(path).steps)
+    assert shared or all(step.serial or step.rows == 1 or step.op == "read_rows" for step in Program.read(path).steps)
 
 
 def published(corpus, name):

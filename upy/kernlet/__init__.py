@@ -38,6 +38,8 @@ class _Archive:
             self.path, self.file = __path__, open(__path__ + "/modules.bin", "rb")  # type: ignore[operator]
             self.index = self.file.read(int(self.file.read(8)))
             vfs.mount(self, "/.kernlet")
+            self.threshold = gc.threshold()
+            gc.threshold(16384)  # so that what stays is not strewn among garbage, all over the heap
             __path__ = "/.kernlet"  # type: ignore[assignment]
         self.count += 1
 
@@ -49,8 +51,15 @@ class _Archive:
 
             __path__ = self.path
             vfs.umount("/.kernlet")
+            gc.threshold(self.threshold)
             self.file.close()
             self.file = self.index = self.code = None  # type: ignore[assignment]
+
+    def find(self, name: str) -> None:
+        """At first the index has only the lines that load() needs. Read in stat(), a MemoryError would be lost."""
+        if ("\n/%s " % name.replace(".", "/")).encode() not in self.index and self.index[-1] != 10:
+            self.file.seek(0)
+            self.index = self.file.read(int(self.index[:8]))
 
     def mount(self, *_: object) -> None:
         pass
@@ -61,9 +70,6 @@ class _Archive:
         """kernlet_tools.device.archive has the index's format."""
         stem, _, suffix = path.partition(".")
         line = ("\n%s " % stem).encode()
-        if line not in self.index and self.index[-1] != 10:  # at first it has only the lines that load() needs
-            self.file.seek(0)
-            self.index = self.file.read(int(self.index[:8]))
         at = self.index.find(line) + len(line)
         position = at >= len(line) and suffix != "py" and int(self.index[at : at + 8])
         if not position or (position < 0) == bool(suffix):
@@ -90,6 +96,8 @@ def _use(name: str) -> "Any":
     """One of the package's modules, which is loaded on first use."""
     if name not in _used:  # which is quicker than joining the name for sys.modules
         with _archive:
+            if _BUILD:
+                _archive.find(name)
             __import__("kernlet." + name)
         _used[name] = sys.modules["kernlet." + name]
     return _used[name]
@@ -118,9 +126,8 @@ def load(path: str, resident: "bool | None" = None, reserve: "int | None" = None
     `reserve` bytes stay free for the rest of the program. cores=2 uses the second core too, where it can be had.
     """
     threshold = getattr(gc, "threshold", int)  # CPython has none
-    before = threshold()
+    before = threshold()  # which the loader changes
     try:
-        threshold(16384)  # so that what stays is not strewn among garbage, all over the heap
         with _archive:
             return _use("_loader").load(str(path), resident, reserve, cores)
     finally:

@@ -14,7 +14,8 @@ from kernlet_tools.device import modules
 from kernlet_tools.device.compiling import Compiler
 
 NAME = "modules.bin"
-_FOR_LOADING = r"_code|_loader|_model|_tensor(/__init__)?$"
+# What a planned load imports. These import no others.
+_FOR_LOADING = r"(_code|_loader(/__.*|/memory|/idf)?|_model(/__.*|/dispatch|/parts|/state)?|_tensor(/__.*)?)$"
 _WINDOW_BITS = 10  # a board takes so much RAM to inflate a module
 _PLANS_CODE = "_code.mpy"  # empty, since the loader gives its content
 
@@ -38,7 +39,7 @@ def package(compiler: Compiler, sources: Iterable[Path], small: bool = False) ->
         if re.fullmatch(r"[a-z]\w*(/__init__)?\.mpy", path):
             files[path] = compiler.bytecode(_STUB, "kernlet")
     for path in packed:
-        if small and not re.match(r"_code|_loader/(__|memory|idf)|_model/(__|dispatch\.|walker)|_tensor/__", path):
+        if small and not re.match(_FOR_LOADING, path.removesuffix(".mpy")):
             packed[path] = min(packed[path], zlib.compress(packed[path], 9, _WINDOW_BITS), key=len)
     return files | {NAME: pack(packed)}
 

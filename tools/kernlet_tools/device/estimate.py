@@ -28,6 +28,7 @@ _STREWN = 24_000  # of the heap's start, in which the modules lie with gaps betw
 
 # The ESP32's heap: see kernlet/_loader/memory.py.
 _SMALL_REGIONS = 39_000  # what they and the large block give Wi-Fi. No figure of the heap counts those regions.
+_LONGEST_GAP = 10_000  # that the first area is sure to have between the modules
 _LARGEST_ARENA = 1 << 24  # no board has more, and a table could not address it
 
 
@@ -83,17 +84,20 @@ def fits(needed: Ram, board: Board, wifi: bool = False) -> bool:
     heap = board.heap_bytes - board.largest_block
     left = board.largest_block - (board.wifi_bytes + needed.code if wifi else _counted(needed.code, board))
     python = needed.streamed - sum(needed.blocks) - _counted(needed.code, board)
-    areas, left = [heap - python - _LOADING - _STREWN // 2], _rounded(left)
-    if sum(needed.blocks) <= left:
-        return python + _LOADING <= heap + left - sum(needed.blocks)
+    if sum(needed.blocks) <= _rounded(left):
+        return python + _LOADING <= heap + _rounded(left) - sum(needed.blocks)
+    areas = [heap - python - _LOADING - _STREWN // 2]
+    left = left if left == board.largest_block else _rounded(left)  # That figure is a buffer that was really had.
     # Each block goes in the first area that has room. A new area is as large as the heap so far, if there is that much.
     for size in sorted(needed.blocks, reverse=True):
-        if all(size > room for room in areas):
+        usable = range(size > _LONGEST_GAP, len(areas))
+        index = next((index for index in usable if size <= areas[index]), len(areas))
+        if index == len(areas):
             if size > left:
                 return False
             areas.append(min(max(heap, size), left))
             heap, left = heap + areas[-1], _rounded(left - areas[-1])
-        areas[next(index for index, room in enumerate(areas) if size <= room)] -= size
+        areas[index] -= size
     return areas[0] >= 0
 
 

@@ -14,7 +14,7 @@ SOURCES = Path(importlib.util.find_spec("kernlet").origin).parent  # type: ignor
 _DOORS = ("", "_loader", "_model", "_tensor", "_tensor.methods")
 _RUNNING = (
     *("_later", "_loader.fresh", "_loader.shortage", "_predict", "_saving"),
-    *("_model.cores", "_model.parts", "_model.state", "_model.steps", "_model.walker"),
+    *("_model.cores", "_model.parts", "_model.state", "_model.walker"),
     *("_tensor.construct", "_tensor.methods", "_tensor.convert", "_tensor.show", "_tensor.values"),
 )
 _STREAMING = ("_model.source", "_tensor.streamed")

@@ -52,7 +52,8 @@ class Step:
         if self._lean:
             room, each = max(free - self.ample, self._lean), prepared // group
             most = min(most, room // (each or self.raw), (room + self.ample) // (each + self.raw))
-            if self.halves and prepared + max(group * self.raw, self.least) > free + _WHOLE_GROUP:
+            dear = 0 if self._contents.chains else _WHOLE_GROUP  # the planner of chains leaves room where it pays
+            if self.halves and prepared + max(group * self.raw, self.least) > free + dear:
                 return min(group // 2, channels)
         while not prepared and group > max(most + (most >> 1), 1):
             group = 4 if group > 4 else 1

@@ -17,12 +17,14 @@ if TYPE_CHECKING:
 
     from kernlet._tensor import Tensor
 
-# The kinds of call that Python serves: see _loader/schedule.py.
+# The kinds of call: see _loader/schedule.py.
+_KERNEL = const(0)
 _READ = const(1)
 _AHEAD = const(2)
 _ROWS = const(3)
 _LOOP = const(4)
 _END = const(6)
+_LAYER = const(8)  # a flag
 # Words of the state: that call's first number and its view, and a loop's start and its turns so far.
 _FIRST = const(7)
 _VIEW = const(9)
@@ -54,6 +56,7 @@ class Model:
         _run: object  # the steps() that may go on. Anything true makes invoke() begin with its checks.
 
     cores = 1
+    _stops = _LAYER  # The host's tools add a flag for bands. steps() then yields True where a step or a band has ended.
 
     @property
     def inputs(self) -> "tuple[Tensor, ...]":
@@ -76,7 +79,20 @@ class Model:
 
     def steps(self, source: "Any" = None) -> "Iterator[None]":
         """invoke() in short slices: each turn of `for _ in model.steps()` runs one."""
-        return _use("_model.steps").slices(self, source, False)
+        run, position, at = object(), 0, 0
+        self._begin(run, source)
+        while True:
+            if position or not at:
+                at = self._walk(self._state, position, self._stops)
+            if at & 7 == _END:
+                break
+            position = self._serve(at)
+            if at & 7 != _AHEAD or self.cores == 1:  # the other core must not be left working for a model that may go
+                yield self._stops > _LAYER and position and at & 7 in (_KERNEL, _ROWS) or None  # type: ignore[misc]
+            if self._run is not run:
+                raise RuntimeError("the model was run, reset or closed during these steps()")
+        if self._finish:
+            self._finish()
 
     def predict(self, *inputs: "Any") -> "Any":
         """The output as a new float32 Tensor of real numbers, or a tuple of them if the model has several."""

@@ -3,7 +3,6 @@
 import gc
 import io
 import os
-import sys
 import time
 from binascii import b2a_base64, crc32
 
@@ -12,6 +11,7 @@ if TYPE_CHECKING:
     from collections.abc import Iterator
     from typing import Any
 
+_STEPS_AND_BANDS = 24  # flags of a call: see kernlet/_loader/schedule.py
 _SOURCE = ".kernlet-input"
 
 
@@ -77,7 +77,8 @@ class Probe:
 
     def layers(self) -> "Iterator[int]":
         """Run as far as each of the program's stops in turn, and yield the microseconds."""
-        slices, spent = sys.modules["kernlet"]._use("_model.steps").slices(self.model, self.rewound(), True), 0
+        self.model._stops = _STEPS_AND_BANDS
+        slices, spent = self.model.steps(self.rewound()), 0
         start = now()
         for stopped in slices:
             spent += since(start)
