@@ -133,6 +133,8 @@ def load(path: str, resident: "bool | None" = None, reserve: "int | None" = None
     finally:
         threshold(before)
         _unload("_loader")
+        if before:  # on a board: the program's next objects then go where the loader was, and not among the buffers
+            gc.collect()
 
 
 def __getattr__(name: str) -> object:

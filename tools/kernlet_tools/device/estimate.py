@@ -23,6 +23,8 @@ _PER_VIEW = 24
 _PER_TILE = 72
 _PER_PART = 40
 _MODEL = 2500  # its objects and its file, and the names that the loader leaves behind
+_PLANNING = 4600  # the names that planning on the board leaves behind
+_ON_ESP32 = 1800  # more names, and the tables of the heap's new area
 _LOADING = 14_000  # what the loader holds while it takes the buffers; the first classify() has it afterwards
 _STREWN = 24_000  # of the heap's start, in which the modules lie with gaps between them
 
@@ -71,7 +73,7 @@ def ram(program: Program, board: Board | None = None, kernels: str = "default") 
     code = 0
     if board:
         python, code = _code_bytes(program, imported, compiler)
-        objects += _MODEL + python + _counted(code, board)
+        objects += _MODEL + _ON_ESP32 * _grows(board) + python + _counted(code, board)
     resident = sum(roomy) + weights + _PER_TILE * len(tiles)
     in_parts = parts.OBJECTS + _PER_PART * len(tables) if compiled and len(tables) > 1 else 0
     return Ram(sum(lean) + objects + in_parts, resident + objects, tuple(filter(None, lean[1:])), code)
@@ -140,7 +142,7 @@ def _code_bytes(program: Program, imported: list[list[Any]], compiler: Compiler)
     else:
         names += ["_model.walker", *modules.kernels_of(program)]
         kernels = []
-    python = 0.0
+    python = 0.0 if compiler.isa else _PLANNING
     for path, code in archive.members(compiler, modules.with_imports(names)).items():
         if path.startswith("_kernels/"):
             kernels.append(len(code))

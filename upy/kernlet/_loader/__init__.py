@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 # Blocks: see layout.py
 _TABLE = const(1)
 _ARENA = const(6)
+_LAYER = const(8)  # a flag: see schedule.py
 _HEADER = const(16)  # bytes, which in a plan the code follows
 _STATE = const(88)  # bytes
 
@@ -81,7 +82,7 @@ def _make(file: "Any", plan: "Any", source: "Any", resident: "bool | None", rese
         raise _use("_loader.shortage").of_code(error) from None
     state = array("i", bytes(_STATE))
     model = shared and shared.start(state) or Model()
-    model._states, model._finish = [], None
+    model._states, model._finish, model._stops = [], None, _LAYER
     model._memory = [functions]
     model._files, model._checksum, model.labels, model.frontend = [file], header[3], labels, frontend
     try:

@@ -55,7 +55,7 @@ class Step:
             dear = 0 if self._contents.chains else _WHOLE_GROUP  # the planner of chains leaves room where it pays
             if self.halves and prepared + max(group * self.raw, self.least) > free + dear:
                 return min(group // 2, channels)
-        while not prepared and group > max(most + (most >> 1), 1):
+        while not prepared and group > max(most, 1):
             group = 4 if group > 4 else 1
         tiles = -(-channels // max(most // group * group, group))
         return min(-(-channels // (tiles * group)) * group, channels)

@@ -53,10 +53,10 @@ class Model:
         # flags. It returns the next position << 3 | that kind.
         _walk: Callable[[array[int], int, int], int]
         _state: array[int]
+        _stops: int  # The host's tools add a flag for bands. steps() then yields True where a step or a band ends.
         _run: object  # the steps() that may go on. Anything true makes invoke() begin with its checks.
 
     cores = 1
-    _stops = _LAYER  # The host's tools add a flag for bands. steps() then yields True where a step or a band has ended.
 
     @property
     def inputs(self) -> "tuple[Tensor, ...]":
@@ -69,7 +69,7 @@ class Model:
     def invoke(self, source: "Any" = None) -> None:
         """Run on the inputs as filled, or on rows read from `source` if the input is streamed. Allocates nothing."""
         if self._run or source is not None:
-            self._begin(None, source)
+            self._begin(source)
         at = self._walk(self._state, 0, 0)
         while at & 7 != _END:
             if position := self._serve(at):
@@ -79,16 +79,20 @@ class Model:
 
     def steps(self, source: "Any" = None) -> "Iterator[None]":
         """invoke() in short slices: each turn of `for _ in model.steps()` runs one."""
-        run, position, at = object(), 0, 0
-        self._begin(run, source)
+        if self._run or source is not None:
+            self._begin(source)
+        self._run = run = object()
+        position = at = 0
+        stops = self._stops
         while True:
             if position or not at:
-                at = self._walk(self._state, position, self._stops)
-            if at & 7 == _END:
+                at = self._walk(self._state, position, stops)
+            kind = at & 7
+            if kind == _END:
                 break
-            position = self._serve(at)
-            if at & 7 != _AHEAD or self.cores == 1:  # the other core must not be left working for a model that may go
-                yield self._stops > _LAYER and position and at & 7 in (_KERNEL, _ROWS) or None  # type: ignore[misc]
+            position = self._serve(at) if _READ <= kind <= _LOOP else at >> 3
+            if kind != _AHEAD or self.cores == 1:  # the other core must not be left working for a model that may go
+                yield stops > _LAYER and position and kind in (_KERNEL, _ROWS) or None  # type: ignore[misc]
             if self._run is not run:
                 raise RuntimeError("the model was run, reset or closed during these steps()")
         if self._finish:
@@ -132,13 +136,13 @@ class Model:
             raise ValueError("the model is closed")
         return self._edges
 
-    def _begin(self, run: object, source: "Any") -> None:
+    def _begin(self, source: "Any") -> None:
         self._open()
         if self._source:
             self._source.start(source)
         elif source is not None:
             raise TypeError("a source needs convert --stream-input")
-        self._run = run or self._source
+        self._run = self._source
 
     def _bytes(self, start: int, size: int) -> memoryview:
         """Those of a tensor, or of a part of one, at an offset that the model's file gives."""
