@@ -129,7 +129,10 @@ def test_boards_give_the_hosts_values_without_allocating(board, kernels, on_the_
 
 
 def test_a_board_that_compiles_the_sources_gives_the_same_values(on_the_host):
-    assert run_on("esp32", 'folder = ""\n' + SCRIPT, FILES | sources_on_board(), None, KERNLET_ONE_PIECE_HEAP=1).split() == on_the_host
+    assert (
+        run_on("esp32", 'folder = ""\n' + SCRIPT, FILES | sources_on_board(), None, KERNLET_ONE_PIECE_HEAP=1).split()
+        == on_the_host
+    )
 
 
 CALLBACKS = """
