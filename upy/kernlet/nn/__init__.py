@@ -102,10 +102,8 @@ class Network:
         self._predictor = None
         trainer = _use("nn._training").Trainer(self, optimizer or Adam(), batch_size, validation is not None)
         try:
-            ready = False
-            while not ready:
-                with _planning:
-                    ready = trainer.prepare(x, y, loss, validation)
+            with _planning:
+                trainer.prepare(x, y, loss, validation)
             return trainer.fit(epochs, shuffle, patience, callback)
         finally:
             trainer.release()

@@ -54,9 +54,9 @@ def bytes_of(plans: "list[Plan]") -> "tuple[int, int]":
     return _STEP_BYTES * steps, shared + _CALL_BYTES * calls
 
 
-def bind(plans: "list[Plan]", taken: "bytearray | None" = None) -> "list[Pass]":
-    """Make one arena for all the plans, unless it has been `taken` already."""
-    arena = memoryview(taken or bytearray(max(plan.forward.arena for plan in plans)))
+def bind(plans: "list[Plan]") -> "list[Pass]":
+    """Make one arena for all the plans."""
+    arena = memoryview(bytearray(max(plan.forward.arena for plan in plans)))
     work = bytearray(max(plan.forward.work for plan in plans))
     passes = []
     for plan in plans:

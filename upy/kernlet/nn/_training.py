@@ -53,7 +53,7 @@ class Trainer:
         self._nodes = [node for node in net._nodes if node.weights and not node.frozen]
         if not any(node.parameter_count for node in self._nodes):
             raise ValueError("nothing can learn: the network has no parameters, or all are frozen")
-        self._needed = self._arena_bytes = 0
+        self._needed = 0
 
     def measure(self, samples: int, loss: "str | None") -> int:
         _check_count("samples", samples)
@@ -63,14 +63,9 @@ class Trainer:
         )
         return self._needed
 
-    def prepare(self, x: "Values", y: "Values", name: "str | None", validation: "Values") -> bool:
-        """False if the planner's code has split the heap. Unload that and call again: the arena then comes first."""
+    def prepare(self, x: "Values", y: "Values", name: "str | None", validation: "Any") -> None:
         if self._validates and not (isinstance(validation, (tuple, list)) and len(validation) == 2):
             raise TypeError("validation must be a pair (x, y)")
-        try:
-            arena = bytearray(self._arena_bytes)
-        except MemoryError:
-            raise self._no_room(self._needed) from None
         loss = _use("nn._losses").Loss(name, self._net._nodes)
         self._data = _data.pair(x, y, self._net, loss.name)
         self._held_out = validation and _data.pair(validation[0], validation[1], self._net, loss.name)
@@ -78,14 +73,10 @@ class Trainer:
         try:
             self._gradients: dict[Node, Any] = {node: memoryview(bytearray(len(node.weights))) for node in self._nodes}
             plans = self._plan(samples, loss, self._gradients)
-            self._arena_bytes = max(plan.forward.arena for plan in plans.values())
-            self._passes = dict(zip(plans, _use("nn._passes").bind(list(plans.values()), arena)))  # noqa: B905
+            self._passes = dict(zip(plans, _use("nn._passes").bind(list(plans.values()))))  # noqa: B905
         except MemoryError:
             self._gradients = {}
-            if self._arena_bytes and not arena:
-                return False
             raise self._no_room(self._needed or self.measure(samples, name)) from None
-        return True
 
     def release(self) -> None:
         """A board's collector takes stale words for pointers, and one to the trainer would keep all of this."""
