@@ -274,3 +274,12 @@ def test_the_minimal_package_is_installed_where_only_that_fits(digits):
         done = report("deploy", digits, "--port", running.port)
         assert done["minimal"] and done["known_answers"] == {"digits.klm": True}
         assert run(running.port, CLASSIFY).startswith(SEVEN)
+
+
+def test_deploy_gives_the_command_that_makes_a_model_fit(corpus, tmp_path):
+    model = tmp_path / "large.klm"
+    kernlet("convert", corpus / "hard/large/fomo_160_grey/model.tflite", "--ram", 1_000_000, "-o", model)
+    with start(BOARD) as running:
+        command = refusal("deploy", model, "--port", running.port).partition("it would fit: kernlet")[2].split()
+        kernlet(*command)
+        assert "gives its known answer" in kernlet("deploy", command[-1], "--port", running.port)

@@ -1,5 +1,6 @@
 """The Model's interface, on CPython and on a board."""
 
+import io
 from array import array
 
 import kernlet
@@ -179,3 +180,14 @@ def test_slices_take_at_most_20_ms_and_5_percent_more_on_the_pico(corpus, name):
     files = {"model.klm": convert(folder / "model.tflite").program.to_bytes(), "input": noise}
     longest, ratio, same = run_on("rpi_pico", script, files).split()
     assert int(longest) <= 20_000 and float(ratio) <= 1.05 and same == "True"
+
+
+def test_inputs_and_outputs_cannot_be_rebound_and_only_a_streamed_model_takes_a_source(model):
+    for side in "inputs", "outputs":
+        with pytest.raises(AttributeError):
+            setattr(model, side, (tensor([1, 2, 3]),))
+    with pytest.raises(TypeError, match="--stream-input"):
+        model.invoke(io.BytesIO(bytes(3)))
+    model.close()
+    with pytest.raises(ValueError, match="closed"):
+        model.inputs[0]

@@ -2,12 +2,14 @@ from dataclasses import asdict
 from pathlib import Path
 
 import click
+from kernlet_sim import boards
 
 from kernlet_tools.advice import command_to_fit
 from kernlet_tools.cli import options, output
 from kernlet_tools.device.deploy import deploy
 from kernlet_tools.device.estimate import TooLarge
 from kernlet_tools.errors import KernletError
+from kernlet_tools.model_file import read_model
 
 
 @click.command("deploy")
@@ -22,9 +24,10 @@ def command(models: tuple[Path, ...], port: str | None, kernels: str, minimal: b
         try:
             done = deploy(models, port, kernels, minimal, progress)
         except TooLarge as error:
-            command = command_to_fit(error.model, error.board)
-            remedy = f"run `{command}`" if command else "make its input or its widest layer smaller"
-            raise KernletError(f"{error}: {remedy}, or use a board with more RAM") from None
+            usual, streamed = boards.known().get(error.board.name, error.board), read_model(error.model).streams_input
+            if command := command_to_fit(error.model, usual, error.board.heap_bytes, streamed):
+                raise KernletError(f"{error.shortage}. Planned by rows it would fit: {command}") from None
+            raise
     if done.minimal and not minimal:
         output.warn("the whole package does not fit the flash beside the models, so this is a --minimal install")
     if as_json:

@@ -38,8 +38,8 @@ class TooLarge(KernletError):
     """A model does not fit the RAM of the board that is connected."""
 
     def __init__(self, message: str, model: Path, board: Board) -> None:
-        super().__init__(message)
-        self.model, self.board = model, board
+        super().__init__(f"{message}: make its input or its widest layer smaller, or use a board with more RAM")
+        self.shortage, self.model, self.board = message, model, board
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,9 @@ def ram(program: Program, board: Board | None = None, kernels: str = "default") 
         objects += _MODEL + _ON_ESP32 * _grows(board) + python + _counted(code, board)
     resident = sum(roomy) + weights + _PER_TILE * len(tiles)
     in_parts = parts.OBJECTS + _PER_PART * len(tables) if compiled and len(tables) > 1 else 0
-    return Ram(sum(lean) + objects + in_parts, resident + objects, tuple(filter(None, lean[1:])), code)
+    window = frontend_ram.heap_bytes(program)  # a long one is one buffer, which must find its place too
+    blocks = *filter(None, lean[1:]), *[window] * (window > _LONGEST_GAP)
+    return Ram(sum(lean) + objects + in_parts, resident + objects, blocks, code)
 
 
 def fits(needed: Ram, board: Board, wifi: bool = False) -> bool:
