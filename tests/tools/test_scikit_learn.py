@@ -14,9 +14,12 @@ from skl2onnx import to_onnx
 from sklearn import ensemble, linear_model, preprocessing, svm
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.decomposition import PCA
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis, QuadraticDiscriminantAnalysis
 from sklearn.impute import SimpleImputer
 from sklearn.mixture import BayesianGaussianMixture, GaussianMixture
+from sklearn.multiclass import OneVsOneClassifier, OneVsRestClassifier
 from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
@@ -81,6 +84,12 @@ CLASSIFIERS = {
     "svc with probabilities": lambda: svm.SVC(probability=True, random_state=0),
     "mlp": lambda: make_pipeline(preprocessing.Normalizer(), PCA(4), MLPClassifier((8,), max_iter=20, random_state=0)),
     "bayes": GaussianNB,
+    "linear discriminant": LinearDiscriminantAnalysis,
+    "quadratic discriminant": QuadraticDiscriminantAnalysis,
+    "logistic against the rest": lambda: OneVsRestClassifier(linear_model.LogisticRegression()),
+    "linear svc against the rest": lambda: OneVsRestClassifier(svm.LinearSVC()),
+    "svc against the rest": lambda: OneVsRestClassifier(svm.SVC()),
+    "sgd against the rest": lambda: OneVsRestClassifier(linear_model.SGDClassifier(random_state=0)),
     "tree": DecisionTreeClassifier,
     "forest": lambda: ensemble.RandomForestClassifier(**FEW),
     "forest with ties": lambda: ensemble.ExtraTreesClassifier(10, random_state=0),
@@ -177,22 +186,54 @@ def test_a_detector_of_outliers_keeps_both_outputs(tmp_path):
     assert_near(scores, model.decision_function(x[80:]))
 
 
-@pytest.mark.parametrize("kind", ["logistic", "mlp", "forest", "svc rbf"])
+@pytest.mark.parametrize("kind", ["logistic", "mlp", "forest", "svc rbf", "svc with probabilities"])
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
 def test_calibrating_keeps_the_classes(kind, dtype, tmp_path):
     x, y = data(4)
     model = CLASSIFIERS[kind]().fit(x := (4 * x).astype(dtype), y)
     program = converted(model, x, tmp_path, calibrate=x)
-    assert kind == "forest" or not any(step.op == "dense_f32" for step in program.steps)
-    assert np.mean(np.take(program.labels, Oracle(program).predict(x).argmax(1)) == model.predict(x).astype(str)) > 0.9
+    layers = [step.op for step in program.steps if not step.name.endswith("/classes")]
+    assert kind == "forest" or ("dense_i8" in layers and "dense_f32" not in layers)
+    expected = model.predict_proba(x) if hasattr(model, "predict_proba") else model.decision_function(x)
+    assert np.mean(Oracle(program).predict(x).argmax(1) == expected.argmax(1)) > 0.9
 
 
-def test_trees_after_a_scaler_that_divides_agree_on_the_thresholds(tmp_path):
+@pytest.mark.parametrize(
+    "scaler, options",
+    [
+        *((getattr(preprocessing, f"{kind}Scaler"), None) for kind in ("Standard", "Robust", "MinMax", "MaxAbs")),
+        (preprocessing.StandardScaler, {"div": "div"}),
+    ],
+)
+def test_trees_after_a_scaler_agree_on_the_thresholds(scaler, options, tmp_path):
     """Whole numbers fall half-way between those of the training set, which is where the thresholds lie."""
-    x = np.random.default_rng(0).integers(0, 40, (600, 5)).astype(np.float32)
-    model = scaled(ensemble.RandomForestClassifier(10, random_state=0)).fit(x[:150], x[:150, :3].sum(1).astype(int) % 3)
-    program = converted(model, x, tmp_path, {preprocessing.StandardScaler: {"div": "div"}})
-    assert_near(Oracle(program).predict(x), model.predict_proba(x))
+    x = np.random.default_rng(0).integers(0, 40, (400, 12)).astype(np.float32)
+    model = scaled(ensemble.RandomForestClassifier(10, random_state=0), scaler)
+    model.fit(x[:150], x[:150, :3].sum(1).astype(int) % 3)
+    assert_near(Oracle(converted(model, x, tmp_path, options and {scaler: options})).predict(x), model.predict_proba(x))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_discriminant_in_a_pipeline_is_warned_of_and_the_advice_works(dtype, tmp_path):
+    x, y = data(2)
+    model = scaled(LinearDiscriminantAnalysis()).fit(x := x.astype(dtype), y)
+    expected = model.predict_proba(x)
+    assert_near(Oracle(converted(model[-1], x, tmp_path)).predict(model[0].transform(x)), expected)
+    assert not convert(tmp_path / "model.onnx").warnings
+    model[-1].coef_ /= 2
+    model[-1].intercept_ /= 2
+    assert_near(Oracle(converted(model, x, tmp_path)).predict(x), expected)
+    assert "halve its coef_ and intercept_" in convert(tmp_path / "model.onnx").warnings[0]
+
+
+@pytest.mark.parametrize(
+    "model, advice",
+    [(KNeighborsClassifier(), "train an SVC or a forest"), (OneVsOneClassifier(svm.LinearSVC()), "one-versus-rest")],
+)
+def test_what_is_refused_gets_advice(model, advice, tmp_path):
+    x, y = data(4)
+    with pytest.raises(KernletError, match=advice):
+        converted(model.fit(x, y), x, tmp_path)
 
 
 @pytest.mark.parametrize("kind", ["forest", "svc with probabilities", "logistic", "bayes"])

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from kernlet_tools.quantize import Report, check_options, quantize
 class Conversion:
     program: Program
     report: Report | None = None  # How far calibration took it from the float model
+    warnings: list[str] = field(default_factory=list)
 
 
 def convert(
@@ -46,12 +47,13 @@ def convert(
     names = None if labels is None else label_files.read(labels)
     if logits and softmax:
         raise KernletError("--logits drops a final softmax and --softmax adds one: leave one of them out")
-    path, report = Path(source), None
+    path, report, warnings = Path(source), None, []
     same_layers = calibrate is None and not any((logits, softmax, input_shape, weights, activations, until))
     if same_layers and (stored := klm.read_if_unliftable(path)):  # Its memory can still be planned again.
         program = earlier = stored
     else:
         graph, earlier = _read(path, [input_shape] if isinstance(input_shape, str) else input_shape, until)
+        warnings = graph.warnings
         if logits:
             cuts.drop_softmax(graph)
         if softmax:
@@ -68,7 +70,7 @@ def convert(
     program.frontend = frontends.check(settings or earlier.frontend, inputs)
     program = planning.choose(program, ram, board, stream_input)
     known_answer.attach(program)
-    return Conversion(program, report)
+    return Conversion(program, report, warnings + (report.warnings if report else []))
 
 
 def _read(path: Path, input_shapes: Sequence[str], until: str | None) -> tuple[Graph, Program]:

@@ -49,7 +49,7 @@ def command(source: Path, path: Path | None, as_json: bool, **settings: Any) -> 
     path.parent.mkdir(parents=True, exist_ok=True)
     write_whole(path, content)
     report = info.describe(path, converted.program, len(content))
-    for warning in converted.report.warnings if converted.report else ():
+    for warning in converted.warnings:
         output.warn(warning)
     if as_json:
         return output.as_json(report | {"quantisation": converted.report and converted.report.to_json()})

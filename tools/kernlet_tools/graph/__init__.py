@@ -24,6 +24,8 @@ class Graph:
     inputs: list[Value] = field(default_factory=list)
     outputs: list[Value] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # From the importer, for the user
+    delicate: set[str] = field(default_factory=set)  # The names of layers that quantising must leave in floats
 
     def input(self, shape: Sequence[int], type: Type, name: str = "", layout: str = "ND") -> Value:
         limits.check_shape(shape)

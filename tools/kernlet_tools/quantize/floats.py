@@ -28,7 +28,7 @@ def staying(graph: Graph, spans: dict[Value, masks.Range], dtype: str) -> set[Va
             stays = any(exact) or np.ptp(spans[node.output]) > _LOPSIDED[dtype] * narrowest
         else:
             stays = has(node, Trait.STAYS_FLOAT) or (_is_simple(node) and all(exact))
-        if stays and node.output not in weighed:
+        if node.name in graph.delicate or (stays and node.output not in weighed):
             result.add(node.output)
     return result
 

@@ -37,7 +37,8 @@ def fuse_conversions(graph: Graph) -> Graph:
         for value in node.inputs:
             quantises = node.op == "convert" and node.output.type.scale is not None
             wishes.setdefault(value, set()).add(wish if quantises or has(node, Trait.COMMUTES) else None)
-    return to_integers(graph, types)[0]
+    result = to_integers(graph, types)[0]
+    return replace(graph, inputs=result.inputs, outputs=result.outputs, nodes=result.nodes)
 
 
 def _signed(type: Type) -> Type:

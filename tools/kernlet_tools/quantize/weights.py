@@ -49,7 +49,7 @@ def to_float16(graph: Graph) -> None:
 
 def to_integers(graph: Graph, types: dict[Value, Type], samples: list[np.ndarray], int4: bool) -> None:
     """Put the weights on a grid with a scale for each output channel, and add their types to `types`."""
-    layers = [node for node in _layers(graph) if node.inputs[0] in types]
+    layers = [node for node in _layers(graph) if node.inputs[0] in types and node.output in types]
     narrow = {node: _Inputs(node) for node in layers if int4 and math.prod(node.inputs[1].shape[1:]) >= FEWEST_FOR_INT4}
     _gather(graph, samples, narrow)
     for node in layers:

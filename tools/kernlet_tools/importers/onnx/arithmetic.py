@@ -108,7 +108,7 @@ def _divide(b: Builder, x: Tensor, divisor: Tensor) -> Tensor:
         signs = [Tensor.of(np.sign(y.data)) if y.is_constant else OPERATORS["Sign"](b, y) for y in (x, divisor)]
         sizes = (OPERATORS["Abs"](b, y) for y in (x, divisor))
         return OPERATORS["Mul"](b, b.binary("floor_divide", *sizes), *signs)
-    if divisor.is_constant and not (x.is_constant or b.has_thresholds) and np.all(np.abs(divisor.data) > 1e-30):
+    if divisor.is_constant and not x.is_constant and b.thresholds is None and np.all(np.abs(divisor.data) > 1e-30):
         return b.binary("multiply", x, Tensor.of(1 / divisor.data))
     return b.binary("divide", x, divisor)
 

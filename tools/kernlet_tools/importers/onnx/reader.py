@@ -109,7 +109,7 @@ class Reader:
         for node in _needed(source):
             try:
                 if not _is_known(node):
-                    raise KernletError(_lacking(node))
+                    raise KernletError(_lacking(node, self._file.producer))
                 if self._lost.isdisjoint(node.input):
                     self._run_node(node)
                     continue
@@ -178,7 +178,8 @@ class Reader:
 
     def _tensor(self, name: str) -> Tensor:
         if name in self._unmade:
-            raise KernletError(f"kernlet does not give the output {name!r} of {self._unmade[name]}: do not use it")
+            remedy = "export the classifier alone, or one-versus-rest" if self._file.ml_opset else "do not use it"
+            raise KernletError(f"kernlet does not give the output {name!r} of {self._unmade[name]}: {remedy}")
         if name in self._stored:
             with blaming(f"the tensor {name!r}"):
                 self._tensors[name] = Tensor.of(self._file.array(self._stored.pop(name)))
@@ -200,9 +201,8 @@ class Reader:
 
 def _needed(source: onnx.GraphProto) -> list[onnx.NodeProto]:
     wanted, nodes = {edge.name for edge in source.output}, []
-    branches = any(
-        node.op_type == "If" for node in source.node
-    )  # A branch reads tensors without naming them as inputs.
+    # A branch reads tensors without naming them as inputs.
+    branches = any(node.op_type == "If" for node in source.node)
     for node in reversed(source.node):
         if node.output and (branches or wanted.intersection(node.output)):
             wanted.update(filter(None, node.input))
@@ -219,10 +219,12 @@ def _is_known(node: onnx.NodeProto) -> bool:
     return node.domain in ("", "ai.onnx", ml.DOMAIN) and node.op_type in (*OPERATORS, "If")
 
 
-def _lacking(node: onnx.NodeProto) -> str:
+def _lacking(node: onnx.NodeProto, producer: str) -> str:
     op, name = _text(node.op_type), _text(node.name or node.output[0])
     if op.startswith(("QLinear", "QGemm", "DynamicQuantize")):
         remedy = "quantise the model statically in QDQ format, or give kernlet the float model and --calibrate"
+    elif op in ("Scan", "CDist") and producer == "skl2onnx":
+        remedy = "it measures the distance to every training sample, so train an SVC or a forest instead"
     else:
         remedy = "replace that layer with one that docs/onnx.md lists, or end the model before it with --until"
     domain = f" of {_text(node.domain)}" if node.domain else ""

@@ -116,8 +116,8 @@ class Builder:
         self.opset = opset
         self.name = ""
         self.output_count = 1
-        self.has_thresholds = False  # Whether the model has trees, to which the last bit of a value matters
-        self.classifier = ""  # The node, if any, that is to give the model a score for each class
+        self.thresholds: np.ndarray | None = None  # Of the model's trees, to which the last bit of a value matters
+        self.classifiers: set[str] = set()  # The nodes that are to give a score for each class, with no later help
         self.steps: dict[Value, tuple[np.ndarray, np.ndarray]] = {}  # A dequantised constant's scales and zero points
         self._transposed: dict[tuple[Value, Shape, Shape], Value] = {}
         self._folded_bytes = 0

@@ -86,15 +86,17 @@ def _classifier(
     for pair, (i, j) in enumerate(pairs):
         weights[pair, own[i]], weights[pair, own[j]] = duals[j - 1, own[i]], duals[i, own[j]]
         signs[[i, j], pair] = 1, -1
-    scores = _decisions(b, x, weights, **kernel)
+    scores, is_last = _decisions(b, x, weights, **kernel), b.name in b.classifiers
+    b.name += "/classes"
+    b.graph.delicate.add(b.name)  # Votes and probabilities turn on small differences.
     if prob_a:
         logits = b.binary("subtract", b.binary("multiply", scores, Tensor.of(np.negative(prob_a))), Tensor.of(prob_b))
         scores = _coupled(
             b, b.unary("clamp", b.unary("logistic", logits), clamp=(_LEAST_SHARE, 1 - _LEAST_SHARE)), signs
         )
     elif count == 2:
-        scores = dense(b, scores, signs if b.name == b.classifier else -signs)  # Elsewhere the file turns them round.
-    elif b.name == b.classifier:  # In far fewer steps than the file would take
+        scores = dense(b, scores, signs if is_last else -signs)  # Elsewhere the file turns them round.
+    elif is_last:  # In far fewer steps than the file would take
         scores = _ranked(b, scores, signs)
     return [None, transformed(b, scores, post_transform)]
 
