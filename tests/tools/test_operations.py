@@ -119,6 +119,13 @@ def test_an_elements_place_does_not_matter(op):
     np.testing.assert_allclose(result(node, *shuffled), result(node, *arrays).ravel()[shuffle], 1e-6)
 
 
+@pytest.mark.parametrize("op", having(Trait.RISES) + having(Trait.RISES_IN_ROWS))
+def test_it_keeps_the_order_of_sizes(op):
+    node, (x,) = sampled(op)
+    axis = None if has(node, Trait.RISES) else -1
+    np.testing.assert_array_equal(result(node, x.astype(float)).argsort(axis, "stable"), x.argsort(axis, "stable"))
+
+
 @pytest.mark.parametrize("op", having(Trait.KEEPS_CHANNELS))
 def test_channels_stay_apart(op):
     node, (x, *others) = sampled(op)

@@ -128,3 +128,29 @@ def test_ids_and_indices_stay_whole_numbers(tmp_path):
     assert [step.op for step in result.program.steps] == ["gather", "conv_i8", "top_k"]
     assert len(result.program.steps[0].data) == 8000 and result.program.arena < 1000
     assert result.report.outputs[0].error == np.mean(got != expected) < 0.05
+
+
+@pytest.mark.parametrize("squash", ["Softmax", "Sigmoid"])
+def test_sure_scores_are_ranked_before_they_are_squashed(squash, tmp_path):
+    """In int8, the second and third probabilities would be 0 alike, and the largest sigmoids 1."""
+    net = Net()
+    scores = net.Reshape(getattr(net, squash)(net.input(1, 1, 8)), [1, 8])
+    samples = [np.float32([net.random.permutation(8) * 2 for _ in range(50)]).reshape(-1, 1, 1, 8)]
+    samples[0] *= 2 if squash == "Softmax" else 1
+    result, got, expected = calibrated(net, net.TopK(scores, [3], outputs=2)[1], tmp_path, samples)
+    assert (got == expected).all() and not result.warnings
+
+
+def test_a_softmax_across_the_ranked_axis_is_not_passed_over(tmp_path):
+    net = Net()
+    _, got, expected = calibrated(net, net.ArgMax(net.Softmax(net.input(1, 4, 3)), axis=1), tmp_path)
+    assert np.mean(got == expected) > 0.95
+
+
+@pytest.mark.parametrize("picks, warning", [(True, "of the indices that 'ArgMax"), (False, "change their class")])
+def test_near_ties_are_warned_of(picks, warning, tmp_path):
+    net = Net()
+    x = net.input(1, 8)
+    y = net.Gather(net.weights(8, 1) + 9, net.ArgMax(x, axis=1)) if picks else net.Relu(x)
+    (found,) = calibrated(net, y, tmp_path, [net.samples(100)[0] + 100])[0].warnings
+    assert warning in found

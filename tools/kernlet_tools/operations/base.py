@@ -39,6 +39,8 @@ class Trait(Flag):
     REDUCES = auto()  # The output lacks its `axes`. Its kernels reduce the middle one of three.
     ELEMENTWISE = auto()  # Each result comes from the operands' elements in the same place, broadcast as in numpy.
     STAYS_FLOAT = auto()  # No one scale suits its results, so they are never quantised, nor what is moved from them.
+    RISES = auto()  # A larger element gives a larger result, but the results crowd together at the ends.
+    RISES_IN_ROWS = auto()  # Likewise, among the elements of one row.
     FINISHES = auto()  # It often ends a model, whose known answer is sharper before it.
 
 

@@ -125,7 +125,7 @@ _sigmoid = partial(
     Function,
     int16_steps=partial(int16.through_unit, rule=_by_sigmoid),
     in_8_bits=exact.sigmoid,
-    traits=Function.traits | Trait.FINISHES,
+    traits=Function.traits | Trait.FINISHES | Trait.RISES,
     own_types={"int16": int16.UNIT},
 )
 

@@ -21,7 +21,7 @@ _MOST_CLASSES = 4095  # whose exponentials fit the int8 kernel's sum
 
 @operation("log_softmax")
 class LogSoftmax(Operation):
-    traits = Trait.FINISHES
+    traits = Trait.FINISHES | Trait.RISES_IN_ROWS
 
     def shape(self, x: Shape, **_: float) -> Shape:
         require(x, "it needs an axis")

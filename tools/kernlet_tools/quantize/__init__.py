@@ -9,7 +9,7 @@ from kernlet_tools import samples
 from kernlet_tools.errors import KernletError
 from kernlet_tools.graph import FLOAT, INDEX, Graph
 from kernlet_tools.passes import simplify
-from kernlet_tools.quantize import integers, ranges, report, weights
+from kernlet_tools.quantize import integers, ranges, rankings, report, weights
 from kernlet_tools.quantize.report import Report
 
 __all__ = ["ACTIVATIONS", "WEIGHTS", "Report", "check_options", "quantize"]
@@ -42,6 +42,8 @@ def quantize(
     if calibrate is None and weight_type is None:
         return graph, None
     _check_float(graph)
+    if calibrate is not None:
+        rankings.rank_earlier(graph)
     rounded = Graph(graph.inputs, graph.outputs, [replace(node) for node in graph.nodes])
     if calibrate is None:
         weights.to_float16(rounded)

@@ -1,7 +1,7 @@
 """How far a quantised model is from the float one, on the calibration samples."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -17,6 +17,8 @@ from kernlet_tools.quantize import probes
 _ELEMENTS_KEPT = 1 << 24
 _FEW_SAMPLES = 100
 _LARGE_ERROR = 0.1
+_MANY_CLASSES = 0.05
+_MANY_INDICES = 0.01  # Fewer, since all that is picked by a changed index is wrong
 _FEW_STEPS = 8
 
 
@@ -75,8 +77,10 @@ def compare(original: Graph, quantised: Graph, made: dict[Value, Value], samples
     }
     rows |= {node.output: (node.op, node) for node in nodes}
     some = probes.some(original, samples, max(1, _ELEMENTS_KEPT // _elements(original, rows)))
-    before, after = _values(original, some, rows), _values(quantised, some, {made[value] for value in rows})
-    layers, warnings = [], []
+    rankings = [node for node in original.nodes if node.op == "top_k"]
+    watched = {*rows, *(node.output for node in rankings)}
+    before, after = _values(original, some, watched), _values(quantised, some, {made[value] for value in watched})
+    layers, drowned = [], []
     for value, (op, node) in rows.items():
         source, type = producers.get(made[value]), made[value].type
         in_floats = source is not None and source.op == "convert" and source.inputs[0].type == FLOAT
@@ -86,11 +90,9 @@ def compare(original: Graph, quantised: Graph, made: dict[Value, Value], samples
         exact, rough = _unsaturated(before[value], after[made[value]], type)
         name = node.name if node else value.name
         layers.append(Difference(name, op, "float32" if in_floats else type.dtype, weights, *_errors(exact, rough)))
-        if (
-            0 < (peak := np.abs(exact).max(initial=0)) < _FEW_STEPS * (type.scale or 0)
-            and layers[-1].error > _LARGE_ERROR
-        ):
-            warnings.append(
+        peak = np.abs(exact).max(initial=0)
+        if 0 < peak < _FEW_STEPS * (type.scale or 0) and layers[-1].error > _LARGE_ERROR:
+            drowned.append(
                 f"{_shortened(name)!r} is {layers[-1].error:.0%} wrong: it reaches only {peak:.3g}, but is joined with "
                 f"larger values and shares their step of {type.scale:.3g}. Scale the parts alike before joining them."
             )
@@ -98,12 +100,32 @@ def compare(original: Graph, quantised: Graph, made: dict[Value, Value], samples
         quantised.outputs, _parts(original), *(probes.run(each, samples) for each in (original, quantised)), strict=True
     )
     outputs = [_output(*each) for each in results]
-    report = Report(len(samples[0]), layers, outputs, warnings=warnings)
+    report = Report(len(samples[0]), layers, outputs, warnings=drowned[:1])
     if report.samples < _FEW_SAMPLES:
         report.notes.append(f"With fewer than {_FEW_SAMPLES} samples, other inputs may well be clipped: give more.")
-    if layers and any(output.error > _LARGE_ERROR for output in outputs):
-        report.warnings.append(_large_error(layers))
+    changes = {node.name: np.mean(before[node.output] != after[made[node.output]]) for node in rankings}
+    report.warnings += _warnings(layers, outputs, changes)
     return report
+
+
+def _warnings(layers: list[Difference], outputs: list[Difference], changes: dict[str, float]) -> Iterator[str]:
+    """`changes` has the share of each ranking's indices that differ."""
+    if any(layer.weights == "int4" for layer in layers):
+        remedy = "--weights int8"
+    else:
+        remedy = "--activations int16" if any(layer.dtype == "int8" for layer in layers) else "without --calibrate"
+    for name, share in changes.items():
+        if share > _MANY_INDICES:
+            yield (
+                f"{share:.0%} of the indices that {_shortened(name)!r} picks have changed, since it ranks values that "
+                f"lie close together. If that matters, try {remedy}."
+            )
+    lost = max((1 - output.agreement for output in outputs if output.agreement is not None), default=0)
+    if layers and any(output.error > _LARGE_ERROR for output in outputs if output.dtype != "int32" or not changes):
+        worst = layers[np.argmax(np.diff(np.maximum.accumulate([0, *(layer.error for layer in layers)])))]
+        yield f"The error is large, and grows the most at {_shortened(worst.name)!r}: try {remedy}."
+    elif lost > _MANY_CLASSES:
+        yield f"{lost:.0%} of the samples change their class: try {remedy}."
 
 
 def _unsaturated(exact: np.ndarray, rough: np.ndarray, type: Type) -> tuple[np.ndarray, np.ndarray]:
@@ -135,15 +157,6 @@ def _output(value: Value, parts: np.ndarray, exact: np.ndarray, rough: np.ndarra
     errors = [_errors(exact[:, parts == part], rough[:, parts == part]) for part in np.unique(parts)]
     error, largest = np.max(errors, 0).tolist()
     return Difference(value.name, "output", value.type.dtype, None, error, largest, _agreement(exact, rough))
-
-
-def _large_error(layers: list[Difference]) -> str:
-    worst = layers[np.argmax(np.diff(np.maximum.accumulate([0, *(layer.error for layer in layers)])))]
-    if any(layer.weights == "int4" for layer in layers):
-        remedy = "--weights int8"
-    else:
-        remedy = "--activations int16" if any(layer.dtype == "int8" for layer in layers) else "without --calibrate"
-    return f"The error is large, and grows the most at {_shortened(worst.name)!r}: try {remedy}."
 
 
 def _elements(graph: Graph, watched: Collection[Value]) -> int:
