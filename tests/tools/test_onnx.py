@@ -305,3 +305,12 @@ def test_dynamically_quantised_weights_stay_int8(per_channel, tmp_path):
     assert program.steps[0].record == 16 and [step.packing for step in program.steps[1:] if step.data] == ["int8"] * 2
     (expected,) = run(path, ids)
     np.testing.assert_allclose(Oracle(program).predict(*ids), expected[:, 0], 0, 0.03 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("layers, side, limit", [(1, 200, "windows of one layer"), (70, 90, "MACs in a run")])
+def test_a_small_file_cannot_ask_for_endless_work(layers, side, limit, tmp_path):
+    net = Net()
+    x, weights = net.input(1, 1, 1, 1), net.weights(1, 1, side, side)
+    results = [net.Conv(x, weights, pads=[side - 1] * 4) for _ in range(layers)]
+    with pytest.raises(KernletError, match=limit):
+        convert(net.save(net.Sum(*results), tmp_path / "m.onnx"))

@@ -14,6 +14,8 @@ LIMITS = {
     "tensors": 200_000,
     "axes in a tensor": 8,
     "elements in a tensor": 1 << 26,
+    "values in the windows of one layer": 1 << 26,
+    "MACs in a run": 1 << 32,
     "bytes of weights": 256 << 20,
     "bytes of tensors": LARGEST_ARENA,
     "turns of a loop": 10_000,

@@ -25,6 +25,7 @@ def lower(graph: Graph) -> tuple[Program, dict[Value, int]]:
             raise KernletError(f"the layer {node.name!r} ({node.op}) cannot be converted: {error}") from None
     program = emitter.finish()
     limits.check("steps in a run", sum((loop.end - loop.first) * loop.times for loop in program.loops))
+    limits.check("MACs in a run", sum(program.steps[index].macs for index in program.order()))
     planner.plan(program, emitter.in_place, [emitter.tensor(value) for value in _scores(graph)])
     return program, emitter.indices
 

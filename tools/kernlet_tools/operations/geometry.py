@@ -7,6 +7,7 @@ import numpy as np
 from kernlet import _operators
 from numpy.lib.stride_tricks import sliding_window_view
 
+from kernlet_tools import limits
 from kernlet_tools.graph.values import FLOAT, NO_CLAMP, NO_PADDING, Node, Pair, Shape, Value
 from kernlet_tools.operations.base import require
 
@@ -36,6 +37,9 @@ def window(node: Node) -> dict[str, int]:
     """Of a convolution or a pool, on a batch of one."""
     image = node.inputs[0].shape[1:]
     kernel = node["window"] if "window" in node.attributes else node.inputs[1].shape[1:3]
+    seen = map(min, kernel, image) if "window" in node.attributes else kernel  # The oracle holds them all at once.
+    depth = max(image[2], node.output.shape[3]) if node.op == "depthwise" else image[2]
+    limits.check("values in the windows of one layer", math.prod((*node.output.shape[1:3], *seen, depth)))
     sliding: list[Any] = [kernel, node["stride"], node.attributes.get("dilation", (1, 1)), node["padding"]]
     if image[0] == kernel[0] == node.output.shape[1] == 1 and work(node) > _LONG:
         # A signal that lies along one row has the same bytes as one that runs down a column.
