@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from kernlet._loader.contents import Contents, Fields
     from kernlet._model import Model
 
-_GARBAGE = const(6144)  # bytes between collections, so that the top of the heap stays whole
+_LEAST_GARBAGE = const(6144)  # bytes between collections
 _AMPLE_WORK = const(20480)  # a general kernel gets up to this, where it is spare
 _WALKED_TILE = const(8192)  # for a lean layout: smaller tiles would save less than their calls' tuples take
 _WALKED_CALL = const(88)  # bytes
@@ -44,14 +44,14 @@ class _Layouts:
         self.facts = self._contents.facts()
 
     def _read(self) -> "Any":
-        if hasattr(gc, "threshold"):
-            gc.threshold(_GARBAGE)
+        _collect_often(1 << 29)
         return _use("_loader.contents").Contents(self._file, choose)
 
     def __getitem__(self, lean: bool) -> "list[Any]":
         contents, self._contents = self._contents or self._read(), None
         if not _BUILD & 1:
             return walked(contents, lean)
+        _collect_often(contents.arena)
         self.tables.seek(0)
         layout = _use("_loader.table").write(contents, lean, self.tables)
         for name in "table", "schedule", "step", "layout", "contents":  # to leave their room to the buffers
@@ -67,11 +67,18 @@ def walked(contents: "Contents", lean: bool) -> "list[Any]":
         counted[0] += 1
 
     def schedule(emit: "Any") -> "Any":
+        _collect_often(contents.arena)
         return _use("_loader.schedule").Schedule(contents, _WALKED_TILE * lean, emit)
 
     found = schedule(count)
     found.blocks[0] = _WALKED_CALL * counted[0]
     return [found.blocks, found.tiles, found.views, schedule]
+
+
+def _collect_often(wanted: int) -> None:
+    """Often enough that what stays is not strewn over the room for `wanted` bytes of buffers."""
+    if hasattr(gc, "threshold"):
+        gc.threshold(max((gc.mem_free() - wanted) // 8, _LEAST_GARBAGE))
 
 
 def choose(_: int, step: "Fields") -> "tuple[str, int, int, int, int, int, bool]":

@@ -22,10 +22,9 @@ def bind(schedule: "Any", functions: "list[Any]", blocks: "list[Any]", tiles: "l
 
     def buffer(place: "Place") -> "Any":
         block, offset, size, shift = place
-        if place not in views:
-            view = blocks[block][offset : offset + size]
-            views[place] = addressof(view) + shift if shift else view
-        return views[place]
+        if place[:3] not in views:
+            views[place[:3]] = blocks[block][offset : offset + size]
+        return addressof(views[place[:3]]) + shift if shift else views[place[:3]]
 
     def add(head: int, kernel: int, params: "Any", *rest: "Any") -> None:
         resident = rest[10] and tiles[rest[10] - 1]
