@@ -81,6 +81,13 @@ def first_layer(draw, same=True):
     return _layer(draw, image, draw.among(1, 3, 4, 9, 14), kernel, stride, same=same)
 
 
+def short_window(draw):
+    """Up to the longest that the Cortex-M0+ multiplies with no loop."""
+    kernel, channels = draw.among(((3, 3), 3), ((3, 3), 1), ((1, 3), 10), ((1, 11), 2), ((5, 5), 1))
+    image, stride = (draw.between(3, 7), draw.between(3, 12), channels), draw.among(1, 2)
+    return _layer(draw, image, draw.between(1, 10), kernel, (stride, stride))
+
+
 def long_row(draw, depthwise=False):
     """A signal of which only a part fits the work memory."""
     image, kernel = (1, draw.among(300, 1030), draw.among(1, 4)), (1, draw.among(3, 5))
@@ -163,6 +170,7 @@ FAMILIES = {
     "any convolution": ("conv_i8", [MAKERS["conv_i8"], sparse_conv, wide_sparse_conv, first_layer, long_row]),
     "pointwise": ("conv_i8", [having(maker, **RELU) for maker in (shallow_pointwise, deep_pointwise)]),
     "unpadded first layer": ("conv_i8", [lambda draw: first_layer(draw, same=False)]),
+    "short windows": ("conv_i8", [short_window]),
     "any depthwise": (
         "depthwise_i8",
         [MAKERS["depthwise_i8"], depthwise_3x3, spread_depthwise, lambda draw: long_row(draw, depthwise=True)],

@@ -25,7 +25,7 @@ class CortexM0(Target):
     registers = (0, 1, 2, 3, 4, 5, 6, 7, 12, LR, 8, 9, 10, 11)
     arguments = call_arguments = (0, 1, 2, 3)
     call_clobbers = (0, 1, 2, 3, 12, LR)
-    divides, indexes = False, True
+    divides, has_flags, indexes = False, True, True
 
     def registers_for(self, op: Op) -> tuple[int, ...]:
         between_registers = len(op.reads) == len(op.ins)
@@ -158,6 +158,9 @@ class CortexM0(Target):
         else:
             self.compare(a, x, y)
         a.jump(label, comparison)
+
+    def write_branch_again(self, a: Thumb, detail: tuple[Label, str], x: int, y: int) -> None:
+        a.jump(*detail)
 
     def compare(self, a: Thumb, x: int, y: int) -> None:
         a.write("cmp_imm" if isinstance(y, Immediate) else "cmp" if max(x, y) < 8 else "cmp_high", x, y)

@@ -1,5 +1,6 @@
 """From a finished Function to machine code."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from kernlet_native.compiler.allocate import Allocator, before_loop
@@ -20,6 +21,8 @@ def machine_code(function: Function) -> bytes:
     registers = allocator.registers
     ops, frame_words = share_words(allocator.ops, function.frame_words)
     used = set(registers.values())
+    if target.has_flags:
+        ops = list(_reusing_flags(ops, registers))
     a = target.assembler()
     for op in _without_echoes(ops, registers):
         operands = [registers[x] if isinstance(x, Variable) else Immediate(x) for x in (*op.outs, *op.ins)]
@@ -71,6 +74,25 @@ def _is_dear(target: Target, constant: int) -> bool:
     a = target.assembler()
     a.constant(target.general[0], constant)
     return len(a.finish()) > 4
+
+
+def _reusing_flags(ops: list[Op], registers: dict[Variable, int]) -> Iterator[Op]:
+    """A branch need not compare two registers if it is reached only from another that has just compared them.
+
+    That one must be near, since the code for a far jump changes the flags.
+    """
+
+    def compared(op: Op) -> list[int] | None:
+        return [registers[x] for x in op.reads] if op.name == "branch" and len(op.reads) == 2 else None
+
+    arrivals = Counter(op.destination for op in ops)
+    for index, op in enumerate(ops):
+        if compared(op) and [before.name for before in ops[index - 2 : index]] == ["jump", "label"]:
+            label, near = ops[index - 1].detail, ops[max(index - 24, 0) : index]
+            if arrivals[label] == 1 and all(other.name != "machine" for other in near):
+                if any(other.destination is label and compared(other) == compared(op) for other in near):
+                    op = op.like("branch_again", (), op.ins, op.detail)
+        yield op
 
 
 def _without_echoes(ops: list[Op], registers: dict[Variable, int]) -> Iterator[Op]:

@@ -9,6 +9,7 @@
 | put | pointer | pointer, values... | stores words likewise |
 | label, jump | | | the Label |
 | branch | | a, b | the Label, and a comparison from NEGATION |
+| branch_again | | a, b | the same, where the flags already hold their comparison |
 | reload, spill | d or none | none or value | the number of a word in the stack frame |
 | frame | d | | the frame's address |
 | machine | any | any | a function that writes instructions, given the assembler, then the registers of outs and ins |

@@ -23,6 +23,7 @@ class Target(ABC):
     call_arguments: tuple[int, ...]  # the same, as the caller sees them
     call_clobbers: tuple[int, ...]
     divides = True
+    has_flags = False  # whether a comparison's result outlasts its branch
     indexes = False  # whether a load or a store can add two registers
 
     def registers_for(self, op: Op) -> tuple[int, ...]:

@@ -1,5 +1,7 @@
 """The cheapest way for each instruction set to go through evenly spaced values."""
 
+from collections.abc import Callable
+
 from kernlet_native.compiler.builder import Function, Value
 from kernlet_native.compiler.ir import Label
 
@@ -15,6 +17,11 @@ class Walk:
 
     def load(self, kind: str = "i32") -> Value:
         return self._f.load(kind, self._end, self._at) if self._indexed else self._f.load(kind, self._at)
+
+    def beside(self, distance: Value) -> Callable[[], Value]:
+        """A function that loads the word so many bytes further on than load() does."""
+        base = self._end + distance if self._indexed else distance
+        return lambda: self._f.load("i32", base, self._at)
 
     def store(self, kind: str, value: Value) -> None:
         self._f.store(kind, value, *((self._end, self._at) if self._indexed else (self._at,)))

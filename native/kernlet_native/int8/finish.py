@@ -112,7 +112,9 @@ def finish_channel(
     least, (held["m"], low), (first, count, step) = floor(f, p, constants), thumb_pinned(f, 6, 7), sums
     held["m"].set(constants("m"))
     low.set(p.low & 255)
-    source, results = f.variable(first), Walk(f, out, count * stride, stride)
+    (apart,) = thumb_pinned(f, 5)
+    apart.set(stride)
+    source, results = f.variable(first), Walk(f, out, count * stride, apart)
     outside, slow, write = Label(), Label(), Label()
     with f.weighted(4), f.forever() as loop:
 
@@ -132,7 +134,11 @@ def finish_channel(
         f.jump(loop.end)
         f.place(outside)
         with f.weighted(1 / 2):
-            f.jump(slow, lifted >= least)
+            if f.target.has_flags:  # which still hold the comparison with the span; a variant may know its floor
+                f.jump(slow, lifted >= held["span"])
+                f.jump(slow, least.differs(0))
+            else:
+                f.jump(slow, lifted >= least)
             write_and_go_on(low)
         with f.rarely(slow):
             byte.set(exact(f, p, f.load("i32", source - step) + bias - constants("lift"), record))

@@ -164,7 +164,22 @@ class _Tile:
         f, p = self.step.f, self.step.p
         row, row_target = f.variable(first_source), f.variable(first_target)
         source_step, source_pitch, last = p.channels, p.width * p.channels, first_target + (self._height << 2)
-        with f.weighted(1 / 2), f.do_while(lambda: row_target.differs(last)):
+        if kind == "i32":
+            # Two rows at a time, for as long as there are two.
+            next_column = self.pitch - 8
+            with f.weighted(1 / 2), f.while_(lambda: last - row_target >= 8):
+                walk, target = Walk(f, row, self._row_bytes, source_step), f.variable(row_target)
+                below, two = walk.beside(source_pitch), thumb_pinned(f, 0, 1)
+                with f.forever() as loop:
+                    for word, load in zip(two, (walk.load, below), strict=True):
+                        word.set(load())
+                        word.set(word ^ signs)
+                    f.put(target, *two)
+                    target += next_column
+                    walk.advance(loop.again)
+                row += source_pitch << 1
+                row_target += 8
+        with f.weighted(1 / 4), f.while_(lambda: row_target.differs(last)):
             walk, target = Walk(f, row, self._row_bytes, source_step), f.variable(row_target)
             with f.forever() as loop:
                 f.store(kind, walk.load(kind) ^ signs, target)

@@ -114,7 +114,7 @@ class Units:
                     f.place(done)
                     corner.set(corner + corner_step)
                     x.set(x + stride)
-                    with f.rarely(border), f.weighted(12):
+                    with f.rarely(border), f.weighted(40):
                         self._pack_border(element, image, corner, x, table, table_end, target)
                         f.jump(done)
 
@@ -142,17 +142,17 @@ class Units:
             with f.when(column_x.unsigned_below(p.width)):
                 inside += column_entries
             column_x += p.dilation_x
-        entry, start, size = f.variable(table), corner - image, p.height * p.width * p.channels
         padding = (p.zero_point & 255) * 0x01010101 if element == 4 else p.zero_point
+        start, size, entry, last = corner - image, p.height * p.width * p.channels, table - first, end - first
 
         def value() -> Value:
             result = f.variable(padding)
-            with f.when((entry - first).unsigned_below(inside)), f.weighted(2):
-                at = f.load("i32", entry) + start
+            with f.when(entry.unsigned_below(inside)), f.weighted(2):
+                at = f.load("i32", first, entry) + start
                 with f.when(at.unsigned_below(size)), f.weighted(2):
                     result.set(f.load("i32" if element == 4 else "i8", image, at))
             entry.set(entry + 4)
             return result
 
-        with f.do_while(lambda: entry.differs(end)):
+        with f.do_while(lambda: entry.differs(last)):
             f.put(target, *(self.pairs.of_inputs(value()) if element == 4 else [self.pairs.of(value(), value())]))

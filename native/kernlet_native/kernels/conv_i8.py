@@ -7,7 +7,7 @@ Either method first prepares the weights. A variant leaves that to its own funct
 from collections.abc import Sequence
 from functools import partial
 
-from kernlet_native.armv6m.pairs import ThumbPairs
+from kernlet_native.armv6m.pairs import UNROLL, ThumbPairs
 from kernlet_native.armv7emsp.pairs import DspPairs
 from kernlet_native.compiler.builder import Function, Value
 from kernlet_native.compiler.ir import Label
@@ -84,6 +84,7 @@ def _paired_paths(layer: Layer) -> dict[str, bool]:
     p = layer.params
     cut_short = p["stride_x"] < p["kernel_width"] and p["kernel_width"] % p["stride_x"] > 0  # a row's last unit
     return {
+        "long windows": (p["kernel_height"] * p["channels"] + 1) * p["kernel_width"] - 1 > 2 * UNROLL,  # with padding
         "narrow groups": p["out_channels"] % 4 in (1, 2),
         "words": p["channels"] % 4 == 0,
         "bytes": p["channels"] % 4 > 0,
