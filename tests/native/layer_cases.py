@@ -88,6 +88,14 @@ def short_window(draw):
     return _layer(draw, image, draw.between(1, 10), kernel, (stride, stride))
 
 
+def far_rows(draw):
+    """The last row of the window lies 2^32 bytes below the image, where a wrapped address would be inside it."""
+    values = _operators.window((1, 1024, 4), 3, (65, 1), (1, 200), (16384, 1), ((0, 64 * 16384), (0, 0)))
+    case = ordinary(draw, kernel_cases.windowed(draw, values), 65 * 4)
+    case.a = draw.random.integers(-128, 128, case.a.shape, np.int8)
+    return case
+
+
 def long_row(draw, depthwise=False):
     """A signal of which only a part fits the work memory."""
     image, kernel = (1, draw.among(300, 1030), draw.among(1, 4)), (1, draw.among(3, 5))

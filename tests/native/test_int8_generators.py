@@ -15,6 +15,7 @@ SHARES = [
     ("conv_i8", layer_cases.sparse_conv, 1),
     ("conv_i8", layer_cases.wide_sparse_conv, 4),
     ("conv_i8", layer_cases.first_layer, 4),
+    ("conv_i8", layer_cases.far_rows, 16),
     ("depthwise_i8", layer_cases.depthwise_3x3, 4),
     ("depthwise_i8", layer_cases.spread_depthwise, 4),
     ("dense_i8", layer_cases.long_dense, 2),

@@ -55,8 +55,8 @@ class PairedConvolution:
                 block += self.prepared
 
     def run(self, step: Step) -> None:
-        f, p, units = self.f, self.p, self.units
-        units.make_table(step.work, p.width * p.channels * p.dilation_y, p.channels * p.dilation_x)
+        f, units = self.f, self.units
+        units.make_image_table(step.work)
         sums = step.work + units.table_bytes
         with strips(step, self._strip_size, step.work_bytes - units.table_bytes - _SLACK) as strip:
             first_unit = sums + strip.pixels * (4 * self.group)

@@ -33,7 +33,7 @@ def size_for(f: Function, p: Params, size: Size, pixels: Value | int) -> Value:
 def strips(step: Step, size: Size, room: Value) -> Iterator[Strip]:
     f, p = step.f, step.p
     most_rows, most_columns = step.end_row - step.first_row, f.variable(p.out_width)
-    # No strip gains from more than 256 rows or 1024 columns, and with these limits no size overflows.
+    # No strip gains from more than 256 rows or 1024 columns, and these limits keep the sizes small.
     most_rows.set(f.smaller(most_rows, 256))
     with f.when(most_columns > 1024):
         most_rows.set(1)

@@ -100,10 +100,12 @@ class Units:
         y_limit = f.larger(p.height - (p.kernel_height - 1) * p.dilation_y, 0)
         x_limit = f.larger(p.width - (self.columns - 1) * p.dilation_x, 0)
         with f.repeat(strip.rows):
-            corner, row_end = (y * p.width + left) * p.channels + image, target + row_bytes
-            x, limit = f.variable(left), f.variable(x_limit)
-            with f.when(~y.unsigned_below(y_limit)):
-                limit.set(0)
+            x, top, limit = f.variable(left), f.variable(y), f.variable(x_limit)
+            if f.takes("borders"):
+                with f.when(~y.unsigned_below(y_limit)), f.weighted(1 / 8):
+                    limit.set(0)
+                    top.set(self._top_near_the_image(y))
+            corner, row_end = (top * p.width + left) * p.channels + image, target + row_bytes
 
             def row(element: int) -> None:
                 border, done, stride = Label(), Label(), p.stride_x
@@ -120,6 +122,25 @@ class Units:
 
             self.by_element(row)
             y += p.stride_y
+
+    def make_image_table(self, table: Value) -> None:
+        p = self.p
+        self.make_table(table, p.width * p.channels * self._row_spacing(), p.channels * p.dilation_x)
+
+    def _row_spacing(self) -> Value:
+        """Rows any further apart would give the same window, but their addresses could wrap round into the image."""
+        return self.f.smaller(self.p.dilation_y, self.p.height)
+
+    def _top_near_the_image(self, y: Value) -> Value:
+        """The top of a window with that spacing, whose rows inside the image are those of the window at `y`."""
+        f, p, spacing = self.f, self.p, self._row_spacing()
+        top, row, above = f.variable(p.height), f.variable(y), f.variable(0)
+        with f.repeat(p.kernel_height):
+            with f.when(row.unsigned_below(p.height)):
+                top.set(row - above)
+            row += p.dilation_y
+            above += spacing
+        return top
 
     def _pack_inside(self, element: int, corner: Value, table: Value, end: Value, target: Value) -> None:
         f, entry = self.f, self.f.variable(table)
