@@ -63,7 +63,7 @@ benchmark-check: .venv/.installed
 	$(BIN)/python -m benchmarks.speed $(MODELS) --check
 
 costs: .venv/.installed-dev
-	$(BIN)/python -m benchmarks.fit_costs $(MODELS) $(MODELS)/../exports
+	$(BIN)/python -m benchmarks.fit_costs $(MODELS) $(MODELS)/../exports $(MODELS)/../hard/asked
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -11,7 +11,7 @@ from kernlet_sim import boards, emulator
 from kernlet_sim.klm.program import Program
 from kernlet_sim.oracle import Oracle
 from kernlet_tools.convert import convert
-from kernlet_tools.device import build, compiling
+from kernlet_tools.device import build
 from kernlet_tools.device.connection import connect
 
 from benchmarks.figures import PEERS
@@ -50,7 +50,7 @@ def measure(options, cases, stream, by_rows):
 def measure(setup: Setup, folder: Path) -> dict[str, int]:
     """An inference's `count` and the `load`'s, in cycles or instructions; the `heap`, and its part `beyond_arena`."""
     board, options = boards.known()[setup.board], setup.models[folder.name]
-    assert board.emulator and setup.kernels in compiling.KERNEL_SETS
+    assert board.emulator
     program = converted(folder, **options)
     cases = np.load(folder / "cases.npz")
     inputs = [cases[key][:CASES] for key in sorted(cases) if key.startswith("inputs")]

@@ -20,6 +20,7 @@ class Emulation:
     counts_per_us: int
     heap_bytes: int
     one_piece_firmware: str = ""  # the same with a heap that does not grow, where `firmware` models ESP-IDF's
+    idf_bytes: int = 0  # where it does: all that ESP-IDF has free after boot
 
 
 @dataclass(frozen=True)

@@ -1,51 +1,57 @@
+"""What `info` says of a model's time, beside what the emulated boards count."""
+
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from kernlet_sim import boards
-from kernlet_tools.convert import convert
 from kernlet_tools.device import timing
 
-from benchmarks import figures
+from benchmarks import figures, inference
+from benchmarks.setups import SETUPS
 from tests.support.boards import BOARDS, KERNELS, require_emulator
 from tests.support.commands import kernlet, report
 
 # Its recorded samples are mostly zeros, which dense layers skip, and an estimate knows that only from samples.
 SPARSE_INPUT = "mnist_mlp"
+RECORDED = [*(f"{board}/{kernels}" for board in BOARDS for kernels in KERNELS), "esp32_s3/default", "esp32_s3/vector"]
 
 
-@pytest.mark.parametrize("name", [name for name in figures.PEERS if name != SPARSE_INPUT])
-def test_times_are_within_a_quarter_of_the_recorded_counts(corpus, name):
-    program, recorded = convert(corpus / "public" / name / "model.tflite").program, figures.recorded()
-    for board in BOARDS:
-        for kernels in KERNELS:
-            count = sum(timing.counts(program, boards.known()[board], kernels))
-            assert count == pytest.approx(recorded[f"{board}/{kernels}"][name], rel=0.25), (board, kernels)
+def as_benchmarked(name):
+    """The benchmark gives two boards a heap in one piece, which keeps more weights in RAM."""
+    board = boards.known()[name]
+    if not board.emulator.one_piece_firmware:
+        return board
+    return replace(board, emulator=replace(board.emulator, heap_bytes=157_000, idf_bytes=0))
 
 
 @pytest.mark.parametrize("name", figures.PEERS)
-def test_given_the_samples_every_time_is_within_a_quarter(corpus, tmp_path, name):
-    model, samples = tmp_path / "model.klm", tmp_path / "samples.npy"
-    kernlet("convert", corpus / "public" / name / "model.tflite", "-o", model)
-    np.save(samples, np.load(corpus / "public" / name / "cases.npz")["inputs"][:3])
-    for board in BOARDS:
-        estimated = report("info", model, samples, "--board", board)["board"]["estimated_count"]
-        assert estimated == pytest.approx(figures.recorded()[f"{board}/default"][name], rel=0.25), board
-
-
-@pytest.mark.parametrize("board", [pytest.param(b, marks=[pytest.mark.slow] * (b == "rpi_pico")) for b in BOARDS])
-def test_a_dense_models_estimate_lies_between_sparse_and_random_input(corpus, tmp_path, board):
-    require_emulator(board)
-    model = tmp_path / "model.klm"
-    kernlet("convert", corpus / "public" / SPARSE_INPUT / "model.tflite", "-o", model)
-    estimated = report("info", model, "--board", board)["board"]
-    sparse, random = (
-        figures.recorded()[f"{board}/default"][SPARSE_INPUT],
-        report("bench", model, "--on", board)["count"],
-    )
-    assert sparse < estimated["estimated_count"] < random
+def test_times_are_within_a_quarter_of_the_recorded_counts(corpus, name):
+    program, recorded = inference.converted(corpus / "public" / name), figures.recorded()
+    samples = [np.load(corpus / "public" / name / "cases.npz")["inputs"][: inference.CASES]]
+    for setup in RECORDED:
+        board, kernels = as_benchmarked(SETUPS[setup].board), SETUPS[setup].kernels
+        for batches in [samples] * (kernels != "viper") + [()] * (name != SPARSE_INPUT):
+            count = sum(timing.counts(program, board, kernels, batches))
+            assert count == pytest.approx(recorded[setup][name], rel=0.25), (setup, len(batches))
 
 
 @pytest.mark.parametrize("board", BOARDS)
-def test_a_model_that_the_costs_were_not_fitted_to(digits, board):
+def test_samples_sharpen_a_dense_models_estimate(corpus, tmp_path, board):
     require_emulator(board)
-    estimated = report("info", digits, "--board", board)["board"]
-    assert estimated["estimated_ms"] == pytest.approx(report("bench", digits, "--on", board)["ms"], rel=0.25)
+    model, sample = tmp_path / "model.klm", tmp_path / "sample.npy"
+    kernlet("convert", corpus / "public" / SPARSE_INPUT / "model.tflite", "-o", model)
+    np.save(sample, np.load(corpus / "public" / SPARSE_INPUT / "cases.npz")["inputs"][1:2])
+    informed, usual = (report("info", model, *given, "--board", board)["board"] for given in ([sample], []))
+    sparse, random = (report("bench", model, *given, "--on", board)["count"] for given in ([sample], []))
+    assert informed["estimated_count"] == pytest.approx(sparse, rel=0.25)
+    assert sparse < usual["estimated_count"] < random
+
+
+@pytest.mark.parametrize(
+    ("board", "kernels"), [*((name, "default") for name in boards.emulated()), ("esp32_s3", "vector")]
+)
+def test_a_model_that_the_costs_were_not_fitted_to(digits, board, kernels):
+    require_emulator(board)
+    estimated = report("info", digits, "--board", board, "--kernels", kernels)["board"]["estimated_ms"]
+    assert estimated == pytest.approx(report("bench", digits, "--on", board, "--kernels", kernels)["ms"], rel=0.25)

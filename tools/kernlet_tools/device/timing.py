@@ -10,11 +10,12 @@ from kernlet_sim.boards import Board
 from kernlet_sim.klm.program import Program, Step
 from kernlet_sim.oracle import Oracle
 
+from kernlet_tools.device import workload
+from kernlet_tools.device.compiling import Compiler
 from kernlet_tools.device.estimate import ram
 
-_USUAL_SHARE = 0.6  # of a dense layer's inputs that are not zero, as the fitted costs imply
-# What looking at an input costs, beside multiplying it. Vector kernels skip nothing.
-_SKIPPING = {"default": 0.04, "viper": 0.18, "vector": 1000}
+_USUAL_SHARE = 0.6  # of a dense layer's inputs that are not zero
+_LEFT_TO_ESP_IDF = 71_000  # by a default load, for Wi-Fi and in rounding: see kernlet/_loader/memory.py
 
 ANY_OPERATOR = "any"  # for one without costs of its own: a weight for the converter's hint
 
@@ -25,24 +26,36 @@ def timed_board(board: Board) -> Board:
 
 def counts(program: Program, board: Board, kernels: str = "default", batches: Sequence[np.ndarray] = ()) -> list[float]:
     """Each step's share of one run, in the emulated board's cycles or instructions, if loaded with the defaults."""
-    timed = timed_board(board)
-    kernel_set = kernels if board.machine_code else "viper"
-    costs, skipping = timed.costs[kernel_set], _SKIPPING[kernel_set]
-    assert timed.emulator
-    room = room_for_weights(timed.emulator.heap_bytes - ram(program, timed, kernels).streamed)
-    runs, totals = Counter(program.order()), []
-    shares = _non_zero_shares(program, batches) if batches else {}
-    for index, step in enumerate(program.steps):
-        streamed = len(step.data) - min(max(room, 0), len(step.data))
-        room -= len(step.data)
-        count = 0.0
-        multiplied = (shares.get(index, _USUAL_SHARE) + skipping) / (_USUAL_SHARE + skipping)
-        for key, amounts in work(program, step, streamed, multiplied).items():
-            if key not in costs:
-                key, amounts = ANY_OPERATOR, [step.cost]
-            count += sum(weight * amount for weight, amount in zip(costs[key], amounts, strict=True))
-        totals.append(count * runs[index])
-    return totals
+    timed, kernels = timed_board(board), kernels if board.machine_code else "viper"
+    steps, runs = zip(program.steps, works(program, timed, kernels, batches), strict=True), Counter(program.order())
+    return [_count(work, step, timed.costs[kernels]) * runs[index] for index, (step, work) in enumerate(steps)]
+
+
+def works(program: Program, board: Board, kernels: str, batches: Sequence[np.ndarray] = ()) -> list[workload.Work]:
+    """What one turn of each step does on an emulated board. benchmarks/fit_costs.py finds the weights for these."""
+    multiplied = {index: _USUAL_SHARE for index, step in enumerate(program.steps) if step.op == "dense_i8"}
+    multiplied |= _non_zero_shares(program, batches) if batches else {}
+    return workload.of_steps(program, Compiler(board, kernels), _room(program, board, kernels), multiplied)
+
+
+def _count(work: workload.Work, step: Step, costs: dict[str, list[float]]) -> float:
+    count = 0.0
+    for key, amounts in work.items():
+        if weights := costs.get(key) or costs.get(key.partition("-")[0]):
+            count += sum(weight * amount for weight, amount in zip(weights, amounts, strict=True))
+        else:
+            count += costs[ANY_OPERATOR][0] * step.cost
+    return count
+
+
+def _room(program: Program, board: Board, kernels: str) -> int:
+    """The bytes of weights that a default load keeps in RAM."""
+    assert board.emulator
+    needed, weights = ram(program, board, kernels), sum(len(step.data) for step in program.steps)
+    if board.emulator.idf_bytes:  # Python's objects then lie in the heap's first area, which is not ESP-IDF's
+        buffers = needed.resident - weights - (needed.streamed - sum(needed.blocks))
+        return board.emulator.idf_bytes - _LEFT_TO_ESP_IDF - needed.code - buffers
+    return room_for_weights(board.emulator.heap_bytes - (needed.resident - weights))
 
 
 def _non_zero_shares(program: Program, batches: Sequence[np.ndarray]) -> dict[int, float]:
@@ -58,31 +71,3 @@ def _non_zero_shares(program: Program, batches: Sequence[np.ndarray]) -> dict[in
 
     Oracle(program).invoke(*batches, after=note)
     return shares
-
-
-def work(program: Program, step: Step, streamed_bytes: int, multiplied: float = 1) -> dict[str, list[int]]:
-    """What a step's time grows with, by the keys of a board's costs. benchmarks/fit_costs.py finds the weights."""
-    expanding = {f"expand_{step.packing}": [step.channels * step.record]} if step.packing else {}
-    return {step.op: _terms(program, step, multiplied), "streaming": [streamed_bytes]} | expanding
-
-
-def _terms(program: Program, step: Step, multiplied: float) -> list[int]:
-    tiles, bands = -(-step.channels * step.record // 10240) or 1, 1
-    out, named = program.tensors[step.out].size, step.named
-    read = 0 if step.a is None else program.tensors[step.a].size
-    window = named.get("kernel_height", 1) * named.get("kernel_width", 1)
-    pixels = named.get("out_height", step.rows) * named.get("out_width", 1)
-    gathered = pixels * named.get("channels", 0) * window * (window > 1)
-    if step.op == "copy":
-        out = read = step.rows * named["outer"] * named["middle"] * named["inner"]
-    weights = step.channels * step.record
-    return [
-        tiles * bands,
-        round(step.macs * multiplied),
-        out,
-        read * tiles,
-        round(weights * bands * multiplied),
-        gathered * tiles,
-        pixels * window * tiles,
-        round(step.cost * multiplied),
-    ]
