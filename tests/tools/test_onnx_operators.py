@@ -85,6 +85,7 @@ CASES = {
     "Pow of two tensors": lambda n, x: [
         n.Pow(positive(n, x), n.Tanh(x)),
         n.Pow(2.0, x),
+        n.Pow(x, [0.0, 1.0, 2.0, 3.0, 2.0, 1.0]),
         n.Pow(positive(n, x), n.weights(6)),
     ],
     "IsNaN": lambda n, x: n.Where(n.IsNaN(root := n.Sqrt(x)), 7.0, root),
@@ -258,6 +259,11 @@ CASES = {
     "Gather": lambda n, x: [n.Gather(x, -1, axis=2), n.Gather(x, [[0, 1, 2], [5, 3, 3]], axis=3)],
     "GatherND": lambda n, x: n.GatherND(x, [[[0, 1], [1, -1]], [[1, 2], [0, 0]]]),
     "Where": lambda n, x: [n.Where(n.weights(5, 1) > 0, x, 2.0), n.Where(n.weights(6) > 0, n.weights(4, 1, 1), x)],
+    "Where that masks what is not finite": lambda n, x: [
+        n.Softmax(n.Where(np.arange(6) > 1, n.Where(np.arange(6) > 0, x, -np.inf), -np.inf)),
+        n.Where(np.arange(6) > 0, n.Log(n.Mul(positive(n, x), np.arange(6.0))), 2.0),
+    ],
+    "Resize that keeps the size": lambda n, x: n.Resize(x, "", [1, 1, 1.1, 1.1], mode="linear"),
     "PyTorch's softplus": lambda n, x: n.Where(n.Greater(y := n.Mul(x, 20.0), 20.0), y, n.Softplus(y)),
     "Pad value": lambda n, x: [n.Pad(x, [1, -2, 0, 1], 0.5, [1, -1]), n.Pad(x, [0, 0, -1, 0, 0, 0, 0, -2])],
     "Expand": lambda n, x: n.Expand(n.ReduceMax(x, [2]), [3, 1, 1, 2, 1]),

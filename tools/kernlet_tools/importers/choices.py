@@ -121,12 +121,17 @@ def reduce_min(graph: Graph, x: Value, axes: Shape, name: str = "") -> Value:
 
 
 def power(graph: Graph, x: Value, y: Value, name: str = "") -> Value:
-    """In floats. A negative x needs an exponent that is one whole constant, and gives NaN otherwise."""
+    """In floats. A negative x needs exponents that are whole constants, and gives NaN otherwise."""
     x, y = floats(graph, x), floats(graph, y)
     if y.data is None or np.ptp(y.data):
-        # The clamp keeps 0·log 0 a number.
-        logarithm = graph.add("clamp", graph.add("log", x, name=name), name=name, clamp=(-_LARGEST, _LARGEST))
-        return graph.add("exp", graph.add("multiply", logarithm, y, name=name), name=name)
+        whole = y.data is not None and not np.any(y.data % 1)
+        logarithm = graph.add("log", graph.add("abs", x, name=name) if whole else x, name=name)
+        logarithm = graph.add("clamp", logarithm, name=name, clamp=(-_LARGEST, _LARGEST))  # So that 0·log 0 is 0
+        size = graph.add("exp", graph.add("multiply", logarithm, y, name=name), name=name)
+        if not whole:
+            return size
+        negative = graph.add("multiply", x, constant(-(np.asarray(y.data) % 2), FLOAT), name=name)
+        return graph.add("select", negative, graph.add("negate", size, name=name), size, name=name)
     exponent, shape = float(y.data.flat[0]), np.broadcast_shapes(x.shape, y.shape)
     if not exponent.is_integer():
         result = (

@@ -49,10 +49,12 @@ def _resize(
     extents = np.array([x.shape[axis] for axis in axes], np.float32)
     factors = given.data.astype(np.float32) / extents if sizes else given.data
     counts = given.data if sizes else extents * factors
+    if np.array_equal(counts.astype(int), extents):  # PyTorch and ONNX Runtime then copy, whatever the scales.
+        return x
     changes = {
         axis: (int(count), factor) for axis, count, factor in zip(axes, counts, factors, strict=True) if factor != 1
     }
-    if mode == "linear" and changes:
+    if mode == "linear":
         require(not antialias or factors.min() >= 1, "antialias=1", "resize with antialias=False")
         return _linear(b, x, changes, coordinates)
     for axis, (count, factor) in changes.items():

@@ -11,7 +11,9 @@ from kernlet_tools import limits
 from kernlet_tools.graph import FLOAT, INDEX, Type, Value
 from kernlet_tools.importers import choices
 from kernlet_tools.importers.onnx.tensors import OPERATORS, Builder, Tensor, number, operator, require
+from kernlet_tools.operations import Trait, has
 
+_UNBOUNDED = ("divide", "exp", "log", "power", "rsqrt", "sqrt")
 _WHOLE = float(1 << 23)  # From here on, every float32 is a whole number.
 
 
@@ -52,12 +54,24 @@ def is_nan(b: Builder, x: Tensor) -> Tensor:
 
 @operator("Where")
 def where(b: Builder, condition: Tensor, x: Tensor, y: Tensor) -> Tensor:
-    if not (condition.is_constant and (x.is_constant or y.is_constant) and x.value.type == FLOAT):
+    fills = condition.is_constant and (x.is_constant or y.is_constant) and x.value.type == FLOAT
+    if not fills or _may_be_infinite(b, (y if x.is_constant else x).value):
         return b.composed(choices.choose, condition, x, y)
     # As masked_fill makes it. Unlike a select, these have integer kernels.
     kept, filler, mask = (y, x, ~condition.data) if x.is_constant else (x, y, condition.data)
     masked = b.binary("multiply", kept, Tensor.of(mask.astype(float)))
     return b.binary("add", masked, Tensor.of(np.where(mask, 0, filler.data)))
+
+
+def _may_be_infinite(b: Builder, x: Value) -> bool:
+    """Or NaN, by what has been done to it since the last layer. A product with 0 would not mask that."""
+    sources = {x}
+    for node in reversed(b.graph.nodes):
+        if node.output in sources and (has(node, Trait.ELEMENTWISE) or has(node, Trait.MOVES)):
+            if node.op in _UNBOUNDED or math.isinf(node.attributes.get("value", 0)):
+                return True
+            sources.update(node.inputs)
+    return not all(np.isfinite(source.data).all() for source in sources if source.data is not None)
 
 
 @operator("Trilu")
