@@ -38,6 +38,13 @@ def test_the_product_of_two_activations(tmp_path, dtype):
         assert converted(graph.model.to_bytes(), tmp_path).macs == np.prod(shape) * depth
 
 
+def test_the_product_with_an_int16_constant(tmp_path):
+    model, weights = Model(), np.int16([[300, -20], [5, 900], [-700, 1]])
+    y = model.op("BATCH_MATMUL", [model.input((2, 3), "int16", 0.01), model.constant(weights, 0.001)], (2, 2), 0.01)
+    x = np.int16([[[1000, 2000, -3000], [7000, 0, 4000]]])
+    assert_same(run_converted(model.to_bytes(y), tmp_path, [x]), [np.int16(x.astype(int) @ weights // 1000)])
+
+
 @pytest.mark.parametrize("bias", [None, np.float32([1, 2])])
 def test_a_dense_layer_whose_weights_are_computed(tmp_path, bias):
     model = Model()

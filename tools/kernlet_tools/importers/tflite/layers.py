@@ -127,7 +127,7 @@ def _matmul(call: Call) -> Value:
     if call.option("adj_x"):
         *batch, rows, columns = range(len(x.shape))
         x = call.step("transpose", x, order=(*batch, columns, rows))
-    if y.data is None or math.prod(y.shape[:-2]) != 1:
+    if y.data is None or math.prod(y.shape[:-2]) != 1 or y.type.dtype == "int16":
         if call.type == FLOAT:
             x, y = call.graph.convert(x, FLOAT), call.graph.convert(y, FLOAT)
         return call.result("matmul", x, y, transposed=transposed)
