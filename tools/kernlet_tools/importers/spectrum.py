@@ -11,6 +11,14 @@ from kernlet_tools.graph import FLOAT, Graph, Value, constant, variable
 _LONGEST_DIRECT = 64  # Longer transforms take two stages, whose weights and MACs grow far more slowly.
 
 
+def framed(graph: Graph, x: Value, start: int, count: int, length: int, hop: int, name: str = "") -> Value:
+    """From [signal, sample] to [signal, count, length], by one strided copy. The frames may overlap."""
+    frames = variable((x.shape[0], count, length), x.type)
+    source, target = (start, (x.shape[1], hop, 1), 0), (0, (count * length, length, 1), 0)
+    graph.add("copy", frames, x, name=name, block=frames.shape, source=source, target=target)
+    return graph.add("read", frames, name=name)
+
+
 def rfft(graph: Graph, x: Value, length: int, name: str = "", looping: bool = False) -> tuple[Value, Value]:
     """The real and imaginary parts along the last axis, which is first cut or padded to `length`.
 

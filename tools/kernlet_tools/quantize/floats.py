@@ -36,7 +36,7 @@ def staying(graph: Graph, spans: dict[Value, masks.Range], dtype: str) -> set[Va
 def _exact_sources(graph: Graph) -> set[Value]:
     """What leads to a tree's thresholds, or to a mask such as (1 - kept)·-1e9, where the least rounding would tell."""
     sources: set[Value] = set()
-    attends = any(node.op == "softmax" for node in graph.nodes)
+    attends = bool(masks.scores(graph))
     for node in reversed(graph.nodes):
         factors = [np.abs(x.data).min() for x in node.inputs if x.data is not None and node.op == "multiply"]
         masking = attends and max(factors, default=0) >= -masks.MASKED

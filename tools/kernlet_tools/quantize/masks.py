@@ -17,6 +17,11 @@ MASKED = -5000  # No score is this low, and no mask in use is higher than -10,00
 _LARGEST_FACTOR = 1000  # A larger one is the mask's own number, and no scaling of scores.
 
 
+def scores(graph: Graph) -> list[Value]:
+    """The tensors that may have been masked."""
+    return [node.inputs[0] for node in graph.nodes if node.op == "softmax"]
+
+
 def lowest_peak(scores: np.ndarray) -> float:
     """The least of the rows' largest scores, leaving out rows that are masked whole."""
     peaks = scores.max(-1)

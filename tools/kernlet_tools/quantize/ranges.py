@@ -57,7 +57,7 @@ def _measure(
 ) -> tuple[dict[Value, Range], dict[Value, float]]:
     """The range of each watched value and each constant, and masks.lowest_peak() of each softmax's input."""
     ranges: dict[Value, Range] = {}
-    peaks = {node.inputs[0]: math.inf for node in graph.nodes if node.op == "softmax"}
+    peaks = dict.fromkeys(masks.scores(graph), math.inf)
 
     def widen(value: Value, real: np.ndarray) -> None:
         ranges[value] = _extremes([*ranges.get(value, ()), *_extremes(real)])

@@ -2,9 +2,6 @@
 
 from typing import Any
 
-from kernlet._operators import strides
-
-from kernlet_tools.graph import FLOAT, variable
 from kernlet_tools.importers import spectrum
 from kernlet_tools.importers.onnx.tensors import Builder, Tensor, number, operator, require
 
@@ -39,8 +36,6 @@ def _stft(
     size = int(number(length, window.value.size if window else 0))
     if not 0 < size <= samples or hop < 1:
         raise ValueError(f"frames of {size} samples, {hop} apart, do not fit in {samples}")
-    shape = batch, (samples - size) // hop + 1, size
-    frames, sides = variable(shape, FLOAT), {"source": (0, (samples, hop, 1), 0), "target": (0, strides(shape), 0)}
-    b.add("copy", frames, b.arrange(x, range(x.rank)), block=shape, **sides)
-    framed = Tensor.plain(b.add("read", frames))
+    signals = b.arrange(x, range(x.rank), (batch, samples))
+    framed = Tensor.plain(spectrum.framed(b.graph, signals, 0, (samples - size) // hop + 1, size, hop, b.name))
     return _transform(b, b.binary("multiply", framed, window) if window else framed, size, onesided)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from kernlet_tools.errors import KernletError
-from kernlet_tools.graph import FLOAT, INDEX, Type, Value, constant, variable
-from kernlet_tools.importers import choices
+from kernlet_tools.graph import FLOAT, INDEX, Type, Value, constant
+from kernlet_tools.importers import choices, spectrum
 from kernlet_tools.importers.tflite.moves import picked, shaped
 from kernlet_tools.importers.tflite.scope import Call, Rule, type_of
 
@@ -44,11 +44,8 @@ def _frames(call: Call, x: Value, axis: int, indices: np.ndarray) -> Value | Non
     if not even or not 0 <= indices.min() <= indices.max() < x.shape[axis]:
         return None
     outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
-    frames = variable((outer, count, length * inner), x.type)
-    source = start * inner, (x.shape[axis] * inner, hop * inner, 1), 0
-    target = 0, (count * length * inner, length * inner, 1), 0
-    call.step("copy", frames, x, block=frames.shape, source=source, target=target)
-    return call.step("read", frames)
+    signals = call.graph.reshape(x, (outer, x.size // outer))
+    return spectrum.framed(call.graph, signals, start * inner, count, length * inner, hop * inner, call.name)
 
 
 def _unwrapped(call: Call, count: int) -> Value:
