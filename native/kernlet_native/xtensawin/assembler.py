@@ -86,8 +86,11 @@ class Xtensa(Assembler):
 
     def begin_loop(self, count: int, end: Label) -> None:
         """Repeat up to `end`, at no cost, as often as register `count` says: at least once, and never nested."""
-        # The body's first instruction may not straddle a 4-byte boundary, so it is put on one.
+        self.align_loop(0)
+        self.reach(end, lambda a, far: a.loop(count, far - 4))
+
+    def align_loop(self, ahead: int) -> None:
+        """Pad for a loop that begins so many bytes ahead: its body's first instruction may not straddle two words."""
         three, two = ("nop",), ("mov_n", 2, 2)
         fill: list[list[tuple[object, ...]]] = [[three, two], [], [three], [two]]
-        self.at_address(lambda a, address: a.write_all(*fill[address % 4]))
-        self.reach(end, lambda a, far: a.loop(count, far - 4))
+        self.at_address(lambda a, address: a.write_all(*fill[(address + ahead) % 4]))

@@ -32,6 +32,7 @@ def _multiply(a: Xtensa, weight: int, sums: int, window: int, *ins: int) -> None
     """m0 and m1 take turns to hold a window's pairs, and m2 and m3 the weights'. It reads one word past each."""
     end, biases, bias, turns, onward = ins[2:]
     pixel, summed = Label(), Label()
+    a.align_loop(11)  # here, so that the padding does not run for each pixel
     a.place(pixel)
     a.wsr_acclo(bias)
     a.mov_n(weight, biases)
