@@ -1,6 +1,5 @@
 import contextlib
 from collections.abc import Callable, Iterator
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +10,8 @@ from kernlet_sim.oracle import Oracle
 
 from kernlet_tools import frontends, samples
 from kernlet_tools.cli import options, output
-from kernlet_tools.cli.run import detect, draw, listen
+from kernlet_tools.cli.run import detect, draw, listen, predictions
 from kernlet_tools.device import targets
-from kernlet_tools.errors import KernletError
 from kernlet_tools.frontends.target import Target
 from kernlet_tools.model_file import read_model
 
@@ -75,27 +73,11 @@ def command(
     given = _read(program, inputs, settings, truth)
     with _started(model, program, target, **loading) as invoke:
         raw = invoke(*given.batches, stream=stream)
-    decoder = detect.Decoder.of(program, raw, settings)
     asked = wants_detections or threshold is not None
-    head = head or ("ssd" if anchors else decoder.guess())
-    if asked and not head:
-        raise KernletError(
-            f"the outputs' shapes do not show a detection model: give --detect {', '.join(detect.HEADS)}, "
-            "or --listen for sound"
-        )
-    found = None
-    try:
-        if head:
-            found = decoder.decode(
-                head, 0.5 if threshold is None else threshold, 0.45 if overlap is None else overlap, anchors
-            )
-    except KernletError as error:
-        if asked:
-            raise
-        output.warn(str(error))
+    head, found = detect.find(detect.Decoder.of(program, raw, settings), asked, head, threshold, overlap, anchors)
     drawn = draw.draw(folder, given, found, Target.of(_inputs(program)[0]), settings) if folder and found else []
 
-    results, score = _results(program, given, raw)
+    results, score = predictions.describe(program, given, raw)
     if found:
         results = (result | {"detections": each} for result, each in zip(results, found, strict=True))
     if drawn:
@@ -103,8 +85,8 @@ def command(
     if as_json:
         return output.as_json(report | {"samples": results, "score": score.to_json() if score else None})
     if not asked:
-        _show(results, any(given.labels))
-    if head and found:
+        predictions.show(results, any(given.labels))
+    if head:
         if not asked:
             output.say()
         detect.show(given.names, found, head)
@@ -157,63 +139,4 @@ def predict(
     model: Path, program: Program, given: samples.Samples, target: str
 ) -> tuple[Iterator[dict[str, Any]], samples.Score | None]:
     with _started(model, program, target) as invoke:
-        return _results(program, given, invoke(*given.batches))
-
-
-def _results(
-    program: Program, given: samples.Samples, raw: list[np.ndarray]
-) -> tuple[Iterator[dict[str, Any]], samples.Score | None]:
-    """A result for each sample, made only as it is needed, and their score."""
-    real = [_real(program.tensors[index], batch) for index, batch in zip(program.outputs, raw, strict=True)]
-    scores = _class_scores(program, real)
-
-    def result(number: int) -> dict[str, Any]:
-        outputs = [batch[number].tolist() for batch in real]
-        found = {"name": given.names[number], "truth": given.labels[number], "outputs": outputs}
-        if scores is None:
-            return found
-        index = int(scores[number].argmax())
-        label = program.labels[index] if program.labels else index
-        return found | {"index": index, "label": label, "score": float(scores[number, index])}
-
-    results = map(result, range(len(given)))
-    if scores is None:
-        if any(given.labels):
-            output.warn("the model's outputs are not one row of class scores, so no accuracy is given")
-        return results, None
-    return results, samples.score(given, scores.argmax(axis=1).tolist(), program.labels or scores.shape[1])
-
-
-def _real(tensor: Tensor, elements: np.ndarray) -> np.ndarray:
-    if tensor.scale is None:
-        return elements
-    return (elements.astype(np.float32) - np.float32(tensor.zero_point)) * np.float32(tensor.scale)
-
-
-def _class_scores(program: Program, outputs: list[np.ndarray]) -> np.ndarray | None:
-    """[sample, class], or None where Model.classify would refuse."""
-    tensor = program.tensors[program.outputs[0]]
-    scores = outputs[0].reshape(len(outputs[0]), -1)
-    if len(outputs) > 1 or tensor.size != max(tensor.shape, default=1) or np.isnan(scores).any():
-        return None
-    if tensor.size > 1:
-        return scores
-    return np.hstack([1 - scores, scores]) if ((scores >= 0) & (scores <= 1)).all() else None
-
-
-def _show(results: Iterator[dict[str, Any]], with_truth: bool) -> None:
-    first = next(results)
-    columns: dict[str, Callable[[dict[str, Any]], str]] = {"Sample": lambda result: result["name"]}
-    if "label" in first:
-        columns["Prediction"] = lambda result: str(result["label"])
-        columns[">Score"] = lambda result: f"{result['score']:.3f}"
-    if "label" not in first or np.size(first["outputs"][0]) == 1:
-        columns["Output"] = lambda result: "; ".join(map(_first_values, result["outputs"]))
-    if with_truth:
-        columns["Truth"] = lambda result: result["truth"] or ""
-    output.table(list(columns), ([cell(result) for cell in columns.values()] for result in chain([first], results)))
-
-
-def _first_values(nested: Any, most: int = 8) -> str:
-    values = np.ravel(nested)
-    return " ".join(f"{value:.5g}" for value in values[:most]) + f" ... ({values.size:,})" * (values.size > most)
+        return predictions.describe(program, given, invoke(*given.batches))

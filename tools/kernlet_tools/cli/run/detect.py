@@ -96,6 +96,33 @@ class Decoder:
         return bool((real[0, :, :2] if head == "yolov5" else real[0, :2]).max() > 3)
 
 
+def find(
+    decoder: Decoder,
+    asked: bool,
+    head: str | None,
+    threshold: float | None,
+    overlap: float | None,
+    anchors: Path | None,
+) -> tuple[str | None, list[list[dict[str, Any]]]]:
+    """The head and each sample's detections. Unless they were `asked` for, a model without any is no error."""
+    head = head or ("ssd" if anchors else decoder.guess())
+    if head:
+        try:
+            return head, decoder.decode(
+                head, 0.5 if threshold is None else threshold, 0.45 if overlap is None else overlap, anchors
+            )
+        except KernletError as error:
+            if asked:
+                raise
+            output.warn(str(error))
+    elif asked:
+        raise KernletError(
+            f"the outputs' shapes do not show a detection model: give --detect {', '.join(HEADS)}, "
+            "or --listen for sound"
+        )
+    return None, []
+
+
 def _read_anchors(path: Path) -> kernlet.Tensor:
     return kernlet.tensor(samples.read(path, [kernlet.Tensor((4,))]).batches[0].tolist())
 
