@@ -24,9 +24,9 @@ def deployed(board, files, *models):
     return session(board, build.tree(boards.known()[board], models) | files, None)
 
 
-def output_of(example, board):
+def output_of(example, board, edit=("", "")):
     """What it prints, until its recording ends."""
-    code = (EXAMPLES / example).read_text()
+    code = (EXAMPLES / example).read_text().replace(*edit)
     try:
         return board.run(code, 300)
     except BoardError as error:
@@ -108,6 +108,10 @@ def people(corpus, tmp_path_factory):
 def test_person_detection(people, board):
     with deployed(board, {"frames.rgb565": people / "frames.rgb565"}, people / "person.klm") as running:
         assert said(output_of("person_detection.py", running), "saw") == ["nobody", "a person"]
+        running.reset()
+        whole_frames = output_of("person_detection.py", running, ("160, 120, 10", "160, 120, 120"))
+        assert said(whole_frames, "saw") == ["nobody", "a person"]
+        assert running.evaluate("len(rows)") == 38400
 
 
 @on_each_board
