@@ -213,6 +213,15 @@ def test_trees_after_a_scaler_agree_on_the_thresholds(scaler, options, tmp_path)
     assert_near(Oracle(converted(model, x, tmp_path, options and {scaler: options})).predict(x), model.predict_proba(x))
 
 
+def test_trees_that_were_fitted_in_float64_mostly_agree_on_the_thresholds(tmp_path):
+    """The file lacks the bits that decide. scikit-learn differs from itself more often, given float32."""
+    x = np.random.default_rng(0).integers(0, 40, (550, 6))
+    model = scaled(ensemble.RandomForestClassifier(10, random_state=0)).fit(x[:150], x[:150, :3].sum(1) % 3)
+    results = Oracle(converted(model, np.float32(x), tmp_path)).predict(x), model.predict_proba(np.float32(x))
+    ours, own = (np.mean(np.abs(each - model.predict_proba(x)).max(1) > 1e-4) for each in results)
+    assert ours < 0.05 < own / 2
+
+
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_discriminant_in_a_pipeline_is_warned_of_and_the_advice_works(dtype, tmp_path):
     x, y = data(2)

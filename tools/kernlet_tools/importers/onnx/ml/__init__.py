@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 
 from kernlet_tools.importers.onnx.file import File
-from kernlet_tools.importers.onnx.ml import exporter, linear, svm, trees  # noqa: F401 (they fill in OPERATORS)
+from kernlet_tools.importers.onnx.ml import exporter, linear, svm, ties, trees  # noqa: F401 (some fill OPERATORS)
 from kernlet_tools.importers.onnx.ml.trails import Trails, attributes
 from kernlet_tools.importers.onnx.tensors import Builder
 
@@ -19,6 +19,7 @@ def prepare(file: File, b: Builder) -> list[str] | None:
     graph, trails = file.graph, Trails(file.graph)
     if forests := [attributes(node) for node in graph.node if node.op_type.startswith("TreeEnsemble")]:
         b.thresholds = np.unique([x for forest in forests for x in forest.get("nodes_values", ())]).astype(np.float32)
+        ties.move_thresholds(graph, trails, b.thresholds)
     if file.producer == "skl2onnx":
         exporter.mend(graph, trails, b)
     label, node = trails.of(graph.output[0].name), trails.source(graph.output[0].name)

@@ -10,7 +10,6 @@ _DOUBLED = (
     "if this model ends in a LinearDiscriminantAnalysis, skl2onnx has doubled its log-odds: the classes are right, but "
     "the probabilities are too sure. To mend that, halve its coef_ and intercept_ before exporting it."
 )
-_GAPS = np.arange(1, 17)[:, None] / 2  # from a threshold to the training values on either side of it
 
 
 def mend(graph: onnx.GraphProto, trails: Trails, b: Builder) -> None:
@@ -73,23 +72,3 @@ def _is_softmax_of_two(node: onnx.NodeProto, trails: Trails) -> bool:
         return False
     stored = trails.stored.get(total.input[1])
     return stored is not None and stored.name.startswith("intercept") and np.prod(stored.dims) == 2
-
-
-def divisor(offset: np.float32, factor: np.float32, thresholds: np.ndarray) -> np.float32:
-    """What a scaler divided a feature by, of which the file has only the rounded reciprocal.
-
-    That leaves the last bit open, and it decides the branch of a whole number that lies on a tree's threshold. Each
-    threshold is half-way between two scaled training values, so the divisor is the one that gives the most of them.
-    """
-    nearest = np.float32(1) / factor
-    candidates = [nearest, np.nextafter(nearest, np.float32(0)), np.nextafter(nearest, 2 * nearest)]
-    raw = thresholds * float(nearest) + float(offset)
-    middles = np.round(2 * raw) / 2
-    whole = np.abs(raw - middles) < 1e-6 * (np.abs(raw) + abs(offset))
-
-    def explained(candidate: np.float32) -> int:
-        low, high = (((middles[whole] + gaps).astype(np.float32) - offset) / candidate for gaps in (-_GAPS, _GAPS))
-        above = (low.astype(float) + high) / 2 - thresholds[whole]  # The file's thresholds are rounded down.
-        return int(((above >= 0) & (above < np.nextafter(thresholds[whole], np.inf) - thresholds[whole])).any(0).sum())
-
-    return max(candidates, key=explained)

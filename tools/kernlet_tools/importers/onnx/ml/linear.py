@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernlet_tools.importers.onnx.arithmetic import reduce_axes
-from kernlet_tools.importers.onnx.ml import exporter
+from kernlet_tools.importers.onnx.ml import ties
 from kernlet_tools.importers.onnx.products import dense
 from kernlet_tools.importers.onnx.selection import compare, floats, gather, is_nan, where
 from kernlet_tools.importers.onnx.tensors import OPERATORS, Builder, Tensor, operator, require
@@ -34,7 +34,7 @@ def _scaler(b: Builder, x: Tensor, *, offset: Any = (0.0,), scale: Any = (1.0,))
     if b.thresholds is None or np.abs(scale).min() < 1e-30:
         return b.binary("multiply", centred, Tensor.of(scale))
     features = np.broadcast(np.float32(offset), np.float32(scale))
-    divisors = [exporter.divisor(mean, factor, b.thresholds) for mean, factor in features]
+    divisors = [ties.Feature(mean, factor, b.thresholds).divisor for mean, factor in features]
     return b.binary("divide", centred, Tensor.of(divisors))
 
 
