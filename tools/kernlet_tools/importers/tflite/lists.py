@@ -29,6 +29,8 @@ def _zeros(count: int, shape: Sequence[int]) -> Value:
 
 
 def _reserve(call: Call) -> Value:
+    if len(call.inputs) != 2:
+        raise KernletError("a list without a shape and a length")
     (count,), (batch, *_) = call.ints(1), call.graph.inputs[0].shape
     return _zeros(count, [batch if extent < 0 else extent for extent in call.ints(0)])
 
