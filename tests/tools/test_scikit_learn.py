@@ -198,6 +198,14 @@ def test_calibrating_keeps_the_classes(kind, dtype, tmp_path):
     assert np.mean(Oracle(program).predict(x).argmax(1) == expected.argmax(1)) > 0.9
 
 
+def test_naive_bayes_is_warned_of_in_int8_and_the_advice_works(tmp_path):
+    x, y = data(4)
+    program = converted(model := GaussianNB().fit(x, y), x, tmp_path, calibrate=x, activations="int16")
+    assert "try --activations int16" in convert(tmp_path / "model.onnx", calibrate=x).warnings[0]
+    assert np.abs(Oracle(program).predict(x) - model.predict_proba(x)).max() < 0.03
+    assert "softmax_i16" in [step.op for step in program.steps]
+
+
 @pytest.mark.parametrize(
     "scaler, options",
     [

@@ -178,7 +178,9 @@ class Reader:
 
     def _tensor(self, name: str) -> Tensor:
         if name in self._unmade:
-            remedy = "export the classifier alone, or one-versus-rest" if self._file.ml_opset else "do not use it"
+            remedy = (
+                "use one classifier with one target, or one-versus-rest" if self._file.ml_opset else "do not use it"
+            )
             raise KernletError(f"kernlet does not give the output {name!r} of {self._unmade[name]}: {remedy}")
         if name in self._stored:
             with blaming(f"the tensor {name!r}"):

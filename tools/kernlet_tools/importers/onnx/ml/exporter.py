@@ -30,9 +30,9 @@ def mend(graph: onnx.GraphProto, trails: Trails, b: Builder) -> None:
 
 
 def _find_softmax(node: onnx.NodeProto, trails: Trails) -> None:
-    """A mixture's probabilities are written as exp(x - log Σ exp x), with the sum along each row."""
+    """Bayesian probabilities are written as exp(x - log Σ exp x), with the sum along each row."""
     difference = trails.maker(node.input[0])
-    if difference.op_type == "Sub" and (total := trails.maker(difference.input[1])).op_type == "ReduceLogSumExp":
+    if difference.op_type == "Sub" and (total := trails.source(difference.input[1])).op_type == "ReduceLogSumExp":
         if total.input[0] == difference.input[0]:
             node.op_type, node.input[0] = "Softmax", total.input[0]
 
