@@ -4,6 +4,7 @@ import ast
 
 import pytest
 from kernlet_sim.klm.program import Program
+from kernlet_tools.convert import convert
 
 from tests.compatibility import test_models as stored
 from tests.support.boards import BOARDS, planned, run_on, session
@@ -113,3 +114,24 @@ def test_listing_the_package_loads_none_of_its_parts(board, digits):
     assert {"load", "Model", "Tensor", "tensor", "f32", "int8", "nn", "learn", "audio", "image", "motion"} <= set(names)
     assert {name for name in modules if "kernlet." in name} <= {"kernlet._tensor", "kernlet._model", "kernlet._later"}
     assert taken < 4500 and label == "one"
+
+
+@pytest.mark.parametrize("kernels", ["default", "viper"])
+def test_a_callback_cannot_spoil_a_run(corpus, kernels):
+    script = """
+        import kernlet, machine
+        model, refused = kernlet.load("m.klm", False), []
+        def meddle(_):
+            for use in model.invoke, model.reset, model.close:
+                try:
+                    use()
+                except RuntimeError:
+                    refused.append(use)
+        model.invoke()
+        alone = bytes(model.outputs[0].data)
+        timer = machine.Timer(mode=machine.Timer.ONE_SHOT, period=10, callback=meddle)
+        model.invoke()
+        print(len(refused), alone == bytes(model.outputs[0].data))
+    """
+    content = convert(corpus / "public/mnist_cnn/model.tflite", logits=True).program.to_bytes()
+    assert run_on("rpi_pico", script, planned("m.klm", content, "rpi_pico", kernels), kernels) == "3 True\n"

@@ -57,7 +57,8 @@ def widened(digits, *sizes):
 def test_wifi_starts_before_or_after_the_load(corpus, board, name):
     files, expected = published(corpus, name, board)
     load, own = f"model = kernlet.load('{name}.klm')", "own = [bytearray(1000) for _ in range(8)]"
-    for first, second in (load, "wifi()"), ("wifi()", load):
+    use = "model.classify([0.5] * model.inputs[0].size)"
+    for first, second in (load, "wifi()"), ("wifi()", load), (f"{load}\n{use}", "wifi()"):
         script = f"{PRELUDE}{own}\n{first}\n{second}\nprint(answer(model, {name!r}))"
         assert ast.literal_eval(run_on(board, script, files)) == expected
 

@@ -82,7 +82,7 @@ def _make(file: "Any", plan: "Any", source: "Any", resident: "bool | None", rese
         raise _use("_loader.shortage").of_code(error) from None
     state = array("i", bytes(_STATE))
     model = shared and shared.start(state) or Model()
-    model._states, model._finish, model._stops = [], None, _LAYER
+    model._states, model._finish, model._stops, model._run = [], None, _LAYER, None
     model._memory = [functions]
     model._files, model._checksum, model.labels, model.frontend = [file], header[3], labels, frontend
     try:

@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from kernlet._model import Model
 
 _INPUTS = const(6)  # the arena's first block
+_WIFI = const(45056)
+_PROGRAM = const(16384)  # for what the program imports and makes after the load
 _SMALL_OUTPUT = const(1024)
 
 
@@ -25,6 +27,16 @@ def free() -> "tuple[int, int]":
     """ESP-IDF's largest free block, and all that it has free."""
     regions = idf_heap_info(HEAP_DATA)
     return max(region[2] for region in regions), sum(region[1] for region in regions)
+
+
+def room(inside: int, largest: int, others: int) -> int:
+    """For a model's buffers, given what the heap has free, what the largest block can spare, and the other blocks."""
+    heap = gc.mem_alloc() + inside
+    if largest < heap:  # there must be no new area
+        return inside // 2
+    if others < _WIFI and largest < 3 * heap:  # A second new area would leave Wi-Fi nothing, so the first keeps room.
+        return heap - _PROGRAM
+    return largest * 31 >> 5
 
 
 def take(blocks: "list[int]", tiles: "list[int]", least: int) -> "list[Any] | None":

@@ -53,8 +53,7 @@ def take(plan: "Any", resident: "bool | None", reserve: "int | None", cores: int
         free, largest, outside = heap()
         left = _RADIO - outside + largest if reserve is None else reserve + (reserve >> 5)  # of that largest block
         if outside:
-            grows = largest - left >= gc.mem_alloc() + free - largest
-            spare = ((largest - left) * 31 >> 5 if grows else (free - largest) // 2) - sum(sizes) - objects
+            spare = _use("_loader.idf").room(free - largest, largest - left, outside - largest) - sum(sizes) - objects
         else:
             spare = free - sum(sizes) - objects
             if reserve is None:  # the second core's blocks come out of the third, but not out of the headroom

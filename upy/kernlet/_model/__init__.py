@@ -54,7 +54,8 @@ class Model:
         _walk: Callable[[array[int], int, int], int]
         _state: array[int]
         _stops: int  # The host's tools add a flag for bands. steps() then yields True where a step or a band ends.
-        _run: object  # the steps() that may go on. Anything true makes invoke() begin with its checks.
+        # True in a run, or the steps() that may go on. Anything else that is true only makes a run begin with checks.
+        _run: object
 
     cores = 1
 
@@ -71,9 +72,14 @@ class Model:
         if self._run or source is not None:
             self._begin(source)
         at = self._walk(self._state, 0, 0)
-        while at & 7 != _END:
-            if position := self._serve(at):
-                at = self._walk(self._state, position, 0)
+        self._run = at & 7 != _END  # A callback can come only at a jump, so none has yet.
+        if self._run:
+            try:
+                while at & 7 != _END:
+                    if source := self._serve(at):  # as the position, to spare a variable
+                        at = self._walk(self._state, source, 0)
+            finally:
+                self._run = self._source
         if self._finish:
             self._finish()
 
@@ -81,20 +87,22 @@ class Model:
         """invoke() in short slices: each turn of `for _ in model.steps()` runs one."""
         if self._run or source is not None:
             self._begin(source)
-        self._run = run = object()
-        position = at = 0
-        stops = self._stops
-        while True:
-            if position or not at:
-                at = self._walk(self._state, position, stops)
-            kind = at & 7
-            if kind == _END:
-                break
-            position = self._serve(at) if _READ <= kind <= _LOOP else at >> 3
-            if kind != _AHEAD or self.cores == 1:  # the other core must not be left working for a model that may go
+        run, position, at, stops = object(), 0, 0, self._stops
+        while at & 7 != _END:
+            self._run = True
+            try:
+                if position or not at:
+                    at = self._walk(self._state, position, stops)
+                kind = at & 7
+                position = self._serve(at) if _READ <= kind <= _LOOP else at >> 3
+                if kind == _AHEAD and self.cores == 2:  # the other core must not work on for a model that may go
+                    continue
+            finally:
+                self._run = run
+            if kind != _END:
                 yield stops > _LAYER and position and kind in (_KERNEL, _ROWS) or None  # type: ignore[misc]
-            if self._run is not run:
-                raise RuntimeError("the model was run, reset or closed during these steps()")
+                if self._run is not run:
+                    raise RuntimeError("the model was run, reset or closed during these steps()")
         if self._finish:
             self._finish()
 
@@ -109,18 +117,18 @@ class Model:
     def reset(self) -> None:
         """Give a recurrent or streaming model the state that it had when loaded."""
         self._open()
-        self._run = True
+        self._stop()
         for view, pattern in self._states:
             _use("_model.state").fill(view, pattern)
 
     def close(self) -> None:
         """Give back the model's memory and its file."""
+        self._stop()
         while self._files:
             self._files.pop().close()
         # The collector takes any number for a pointer, so emptying the lists is surer than dropping them.
         for each in self._memory:
             each.clear()
-        self._run = True
         self._edges = self._finish = self._source = self._walk = self._state = None  # type: ignore[assignment]
         if hasattr(gc, "mem_free"):
             gc.collect()
@@ -136,8 +144,15 @@ class Model:
             raise ValueError("the model is closed")
         return self._edges
 
+    def _stop(self) -> None:
+        """End any steps() that are under way."""
+        if self._run is True:
+            raise RuntimeError("a callback used the model in the middle of a run")
+        self._run = self
+
     def _begin(self, source: "Any") -> None:
         self._open()
+        self._stop()
         if self._source:
             self._source.start(source)
         elif source is not None:

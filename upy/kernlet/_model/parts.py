@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from kernlet._model import Model
 
 _TABLE = const(1)  # among the bases
+_PAUSE = const(5)
 _END = const(6)
+_FIRST = const(1)  # a position that no entry has
 
 
 class Parts:
@@ -22,8 +24,10 @@ class Parts:
         self.dispatch, self.blocks, self.index = source, blocks, 0
 
     def walk(self, state: "array[int]", at: int, flags: int) -> int:
-        if not at:
-            self.start(state, 0)
+        if not at:  # so that the model knows that it is running before any callback can come
+            return _FIRST << 3 | _PAUSE
+        if at == _FIRST:
+            self.start(state, at := 0)
         at = self.dispatch.walk(state, at, flags)
         while at & 7 == _END and self.index + 1 < len(self.parts):
             self.start(state, self.index + 1)

@@ -12,13 +12,16 @@ if TYPE_CHECKING:
     from kernlet._loader.layout import Place
 
 # See _loader/schedule.py and step.py.
+_PAUSE = const(5)
 _WARM = const(32)
 _CONVERTS = const(1 << 29)
 
 
 def bind(schedule: "Any", functions: "list[Any]", blocks: "list[Any]", tiles: "list[Any]") -> "Callable[..., int]":
     """A Model's walk, for the calls that `schedule` gives."""
-    calls, views = [], {}
+    # A pause comes first, so that the model knows that it is running before any callback can come.
+    calls: list[Any] = [(_PAUSE,) + (0,) * 11]
+    views: dict[Any, memoryview] = {}
 
     def buffer(place: "Place") -> "Any":
         block, offset, size, shift = place

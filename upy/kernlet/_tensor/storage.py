@@ -74,8 +74,8 @@ def _writable(view: "Any") -> bool:
 
 
 def _flat(t: Tensor, values: "Values") -> bytearray:
-    if isinstance(values, (list, tuple)) and values and isinstance(values[0], (list, tuple)):
-        raise TypeError("data takes flat values: for nested lists, use kernlet.tensor()")
+    if isinstance(values, (list, tuple)) and values and isinstance(values[0], (list, tuple, Tensor)):
+        raise TypeError("data takes flat values: for nested lists or Tensors, use kernlet.tensor()")
     nested = _use("_tensor.nested")
     if isinstance(values, Tensor) and nested.is_quantised(values):
         nested.require_same_scale(values, t)
