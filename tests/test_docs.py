@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 from kernlet_tools.cli import main
 
+from tests.support.boards import run_on
 from tests.support.commands import DEMO
 
 ROOT = Path(__file__).parents[1]
@@ -73,3 +74,8 @@ def test_getting_started_works_as_written(tmp_path):
         command = [sys.executable, "-m", "kernlet_tools.cli", *shlex.split(line, comments=True)[1:]]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
         assert done.returncode == 0, line + "\n" + done.stderr
+
+
+@pytest.mark.slow
+def test_the_training_page_runs_on_a_pico():
+    assert run_on("rpi_pico", "\n".join(blocks(ROOT / "docs/nn.md", "python")) + "\nprint('done')").endswith("done\n")

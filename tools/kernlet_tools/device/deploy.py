@@ -47,8 +47,10 @@ def deploy(
             files = build.tree(board, models, kernels, modules.to_run(programs.values()) if minimal else ())
             try:
                 return Installer(connection, progress).install(files)
-            except NoRoom:
-                if minimal or not models:
+            except NoRoom as error:
+                if minimal:
+                    raise NoRoom(f"even with --minimal, {error}") from None
+                if not models:
                     raise
                 minimal = True
                 return copy(kernels)

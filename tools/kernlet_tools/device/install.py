@@ -141,7 +141,8 @@ class Installer:
         needed += SPARE_BLOCKS * block if needed else 0
         if needed > free + reclaimable:
             raise NoRoom(
-                f"this needs {needed - reclaimable:,} more bytes of the board's flash, and {free:,} are free: "
+                f"this needs {needed - reclaimable:,} more bytes of the board's flash, with room for the copying, "
+                f"and {free:,} are free: "
                 f"delete some of its files. {self._state}"
             )
         return needed <= free

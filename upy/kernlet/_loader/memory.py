@@ -74,7 +74,7 @@ def take(plan: "Any", resident: "bool | None", reserve: "int | None", cores: int
             least = min(left, largest) if reserve is None else left
             views = _use("_loader.idf").take(sizes, tiles, least * (bool(reserve) or not last))
         elif needed <= free:
-            views = _pieces(sizes, tiles, _HEADROOM // 2 * (not last) if reserve is None else reserve)
+            views = _pieces(sizes, tiles, _HEADROOM // 2 * (not last) if reserve is None else reserve + _OBJECTS)
         if views:
             if cores == 1:
                 views[_OTHER_STREAM] = views[_STREAM]

@@ -8,13 +8,13 @@ _SMALLER = "or convert it with --board, which plans it for less RAM"
 def of_heap(needed: int, largest: int, resident: "bool | None", reserve: "int | None") -> MemoryError:
     free = heap()[0]
     cause = "the model needs %d bytes of RAM and %d are free" % (needed, free)
-    advice = "close other models, " + _SMALLER
+    advice = "close other models and drop their inputs and outputs, " + _SMALLER
     if needed <= free and reserve:
         cause += ", which does not leave the reserve of %d in one piece" % reserve
         advice = "reserve less, " + advice
     elif needed <= free:
         cause += ", but not in large enough pieces (its largest block is %d bytes)" % largest
-        advice = "load it earlier after a reset, before other objects split the heap, " + _SMALLER
+        advice = "load it earlier after a reset, drop closed models' inputs and outputs, " + _SMALLER
     return MemoryError("%s: %s" % (cause, "load it with resident=False" if resident else advice))
 
 

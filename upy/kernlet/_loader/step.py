@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 CONVERTS = const(1 << 29)  # in a share: the kernel turns a tile in `a` into end_row bytes for each channel in `out`
 
-_ROW_TILE = const(12000)  # for a step of one row, which spends its time on reading: larger reads gain little
+_ROW_TILE = const(13000)  # for a step of one row, which spends its time on reading: larger reads gain little
 _ROOMY_WORK = const(12288)  # what ample work memory may cost
 _LEAN_WORK = const(4096)
 _EXTRA_WORK = const(1536)  # beyond the least, in a model with chains, which was planned for little RAM

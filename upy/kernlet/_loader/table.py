@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
     from kernlet._loader.contents import Contents
 
-_LEAN_TILE = const(2688)  # bytes; smaller reads from flash cost much more for each byte
+_LEAN_TILE = const(2304)  # bytes; smaller reads from flash cost much more for each byte
 _FRAME = const(12)  # words
 _TILED = const(64)  # a flag in an entry's head
 _RECENT = const(48)  # how many frames are searched for one that is near enough

@@ -74,12 +74,7 @@ class Model:
         at = self._walk(self._state, 0, 0)
         self._run = at & 7 != _END  # A callback can come only at a jump, so none has yet.
         if self._run:
-            try:
-                while at & 7 != _END:
-                    if source := self._serve(at):  # as the position, to spare a variable
-                        at = self._walk(self._state, source, 0)
-            finally:
-                self._run = self._source
+            self._go_on(at)
         if self._finish:
             self._finish()
 
@@ -165,6 +160,14 @@ class Model:
             if offset <= start:
                 break
         return block[start - offset : start - offset + size]
+
+    def _go_on(self, at: int) -> None:
+        try:
+            while at & 7 != _END:
+                if position := self._serve(at):
+                    at = self._walk(self._state, position, 0)
+        finally:
+            self._run = self._source
 
     def _serve(self, at: int) -> int:
         """Do the call that a walk stopped at. Returns where to walk on from, or 0 if a source has no more yet."""

@@ -124,9 +124,10 @@ class Trainer:
         if callback is not None and not callable(callback):
             raise TypeError("callback must be a function of the epoch and its loss")
         copies = self._take_memory(bool(self._held_out and patience))
-        losses: list[float] = []
+        losses = array("d")  # In a list, each float would stay where its epoch's garbage ended, and split the heap.
         self._net.validation_losses = []
-        watched = self._net.validation_losses if self._held_out else losses
+        validation = self._net.validation_losses
+        watched = validation if self._held_out else losses
         best = 0
         for epoch in range(epochs):
             if shuffle:
@@ -146,7 +147,10 @@ class Trainer:
         for live, kept in copies:
             live[:] = kept
         _weights.fold(self._nodes)
-        return losses
+        gc.collect()
+        for epoch, loss in enumerate(validation):
+            validation[epoch] = loss * 1.0  # a new float, which goes beside the others
+        return list(losses)
 
     def _take_memory(self, restores: bool) -> "list[tuple[memoryview | bytearray, bytearray]]":
         """Returns each buffer that early stopping restores, with room for its best values."""
