@@ -26,7 +26,8 @@ from kernlet_native.sharing import CONVERTS, FRAME, KERNEL, OUT, SHARE, WORK, WO
 _FRAMES, _ENTRIES, _TILES, _JOB, _SECOND_WORK, _TURNS, _CHANNELS, _POSITION = range(FRAME, FRAME + 32, 4)
 _FIRST, _SECOND, _THIRD, _FOURTH = range(WORK_BYTES + 4, SHARE, 4)  # in a frame: rows and channels, or other numbers
 _TABLE_BASE, _SECOND_WORK_BASE = 4, 16  # in the array of bases
-_KIND, _AHEAD, _REPEAT, _STOPS, _WARM, _TILED, _MASK_SHIFT = 7, 2, 7, 24, 32, 64, 7  # in a head
+_RUN, _RUNS = 88, 0xFFFFF  # the count of runs in the state, and its mask: see kernlet.Model
+_KIND, _AHEAD, _PAUSE, _REPEAT, _STOPS, _WARM, _TILED, _MASK_SHIFT = 7, 2, 5, 7, 24, 32, 64, 7  # in a head
 
 
 def functions(target: Target, shared: bool) -> dict[str, bytes]:
@@ -58,8 +59,13 @@ def _link(f: Function, state: Value, bases: Value, frames: Value, entries: Value
 
 def _walk(shared: bool, f: Function, call: Call, state: Value, at: Value, flags: Value) -> Value:
     job = Job(f, call, f.load("i32", state, _JOB)) if shared else None
-    entry, head, stopped = f.load("i32", state, _ENTRIES) + at, f.variable(0), Label()
-    with f.when(at.equals(0)):  # the last run may have ended anywhere
+    head, stopped, stale = f.variable(_PAUSE), Label(), Label()
+    with f.when(at.equals(0)):
+        f.store("i32", run := f.load("i32", state, _RUN) + 1 & _RUNS, state, _RUN)
+        at.set(run & 127 | 128)
+    mark, entry = at & 255, f.load("i32", state, _ENTRIES) + (at >> 8)
+    f.jump(stale, mark.differs(f.load("i32", state, _RUN) & 127 | 128))
+    with f.when((at >> 8).equals(0)):  # the last run may have ended anywhere
         _end_repeat(f, state)
     with f.forever() as loop:
         head.set(f.load("u16", entry))
@@ -89,7 +95,8 @@ def _walk(shared: bool, f: Function, call: Call, state: Value, at: Value, flags:
     if job:
         with f.when((head & _KIND).differs(_AHEAD)):
             job.finish()
-    return entry - f.load("i32", state, _ENTRIES) << 3 | head & _KIND
+    f.place(stale)
+    return (entry - f.load("i32", state, _ENTRIES) << 8 | mark) << 3 | head & _KIND
 
 
 def _change(f: Function, head: Value, entry: Value, frame: Value) -> None:

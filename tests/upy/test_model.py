@@ -125,7 +125,7 @@ def test_steps_give_what_invoke_gives_even_after_one_was_abandoned(digits):
         next(abandoned), next(abandoned)
         assert sum(1 for _ in model.steps()) > 2
         assert model.outputs[0].dequantize().tolist() == expected
-        with pytest.raises(RuntimeError, match="during these steps"):
+        with pytest.raises(RuntimeError, match="middle of these steps"):
             next(abandoned)
 
 

@@ -117,21 +117,20 @@ def test_listing_the_package_loads_none_of_its_parts(board, digits):
 
 
 @pytest.mark.parametrize("kernels", ["default", "viper"])
-def test_a_callback_cannot_spoil_a_run(corpus, kernels):
+def test_a_run_that_a_callback_spoils_says_so(corpus, kernels):
     script = """
         import kernlet, machine
-        model, refused = kernlet.load("m.klm", False), []
-        def meddle(_):
-            for use in model.invoke, model.reset, model.close:
-                try:
-                    use()
-                except RuntimeError:
-                    refused.append(use)
+        model = kernlet.load("m.klm", False)
         model.invoke()
         alone = bytes(model.outputs[0].data)
-        timer = machine.Timer(mode=machine.Timer.ONE_SHOT, period=10, callback=meddle)
-        model.invoke()
-        print(len(refused), alone == bytes(model.outputs[0].data))
+        for period, use in (1, model.invoke), (9, model.invoke), (25, model.invoke), (9, model.reset), (9, model.close):
+            model.invoke()
+            assert alone == bytes(model.outputs[0].data)
+            timer = machine.Timer(mode=machine.Timer.ONE_SHOT, period=period, callback=lambda _: use())
+            try:
+                model.invoke()
+            except RuntimeError:
+                print("refused")
     """
     content = convert(corpus / "public/mnist_cnn/model.tflite", logits=True).program.to_bytes()
-    assert run_on("rpi_pico", script, planned("m.klm", content, "rpi_pico", kernels), kernels) == "3 True\n"
+    assert run_on("rpi_pico", script, planned("m.klm", content, "rpi_pico", kernels), kernels) == "refused\n" * 5

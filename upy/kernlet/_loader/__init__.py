@@ -28,7 +28,7 @@ _TABLE = const(1)
 _ARENA = const(6)
 _LAYER = const(8)  # a flag: see schedule.py
 _HEADER = const(16)  # bytes, which in a plan the code follows
-_STATE = const(88)  # bytes
+_STATE = const(92)  # bytes
 
 
 def load(path: str, resident: "bool | None", reserve: "int | None", cores: int) -> Model:
@@ -82,12 +82,11 @@ def _make(file: "Any", plan: "Any", source: "Any", resident: "bool | None", rese
         raise _use("_loader.shortage").of_code(error) from None
     state = array("i", bytes(_STATE))
     model = shared and shared.start(state) or Model()
-    model._states, model._finish, model._stops, model._run = [], None, _LAYER, None
+    model._states, model._finish, model._stops, model._state = [], None, _LAYER, state
     model._memory = [functions]
     model._files, model._checksum, model.labels, model.frontend = [file], header[3], labels, frontend
     try:
         (_, tiles, views, tables), blocks, kept = take(layouts, resident, reserve, model.cores)
-        model._state = state
         model._arena = [(start, blocks[index]) for index, start in enumerate(starts, _ARENA)]
         model._views = [blocks[block][offset : offset + size] for block, offset, size in views]
         model._memory += [blocks, kept, model._arena, model._views, model._states]
@@ -99,12 +98,12 @@ def _make(file: "Any", plan: "Any", source: "Any", resident: "bool | None", rese
         edges = [_edge(model, streamed, index not in sides[0], *edge) for index, edge in enumerate(edges)]
         model._edges = [tuple(edges[index] for index in side) for side in sides]
         edges.clear()
-        model._source = model._run = streamed and streamed.Source()
+        model._source = streamed and streamed.Source()
         if _BUILD & 1:
             engine = shared.dispatch_shared if model.cores == 2 else engine
             model._walk = _link(model, source, tables, engine, functions, blocks, kept)
         else:
-            model._walk = engine.bind(tables, functions, blocks, kept)
+            model._walk = engine.bind(tables, functions, blocks, kept, model._memory)
     except BaseException:
         model.close()
         raise

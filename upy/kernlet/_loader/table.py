@@ -29,6 +29,7 @@ def write(contents: "Contents", lean: bool, file: "BinaryIO", code: "Any" = None
     """
     table = _Table(ARENA + len(contents.starts), code or {None: 0})
     schedule = Schedule(contents, _LEAN_TILE * lean, table.add, lean, *part)
+    require(len(table.entries) < 1 << 18, "the number of calls")
     table.entries.extend(array("H", [0] * (len(table.entries) & 1)))
     sizes = [file.tell(), table.code[None]]
     for words in table.params, table.frames, table.entries:

@@ -30,6 +30,7 @@ _FIRST = const(7)
 _VIEW = const(9)
 _LOOP_START = const(20)
 _TURNS = const(21)
+_RUN = const(22)  # counts the runs, and its low bits | 128 are the mark of the latest
 
 code: "dict[int, Any]" = {}  # the kernels that came with plans, on chips that cannot free them
 
@@ -50,12 +51,11 @@ class Model:
         _finish: Callable[[], None] | None  # ends a run: see _loader/idf.py
         _memory: list[list[Any]]  # the lists above, and all that the walk knows only by its address
         # walk(state, position, flags) runs kernels until it meets another kind of call, or has run one with those
-        # flags. It returns the next position << 3 | that kind.
+        # flags. It returns the next position << 3 | that kind. Position 0 starts a run. Any other has its run's mark
+        # in its low byte, and only pauses if another run has begun since, as a callback can make one do.
         _walk: Callable[[array[int], int, int], int]
         _state: array[int]
         _stops: int  # The host's tools add a flag for bands. steps() then yields True where a step or a band ends.
-        # True in a run, or the steps() that may go on. Anything else that is true only makes a run begin with checks.
-        _run: object
 
     cores = 1
 
@@ -69,35 +69,29 @@ class Model:
 
     def invoke(self, source: "Any" = None) -> None:
         """Run on the inputs as filled, or on rows read from `source` if the input is streamed. Allocates nothing."""
-        if self._run or source is not None:
+        if self._source or source is not None:
             self._begin(source)
         at = self._walk(self._state, 0, 0)
-        self._run = at & 7 != _END  # A callback can come only at a jump, so none has yet.
-        if self._run:
-            self._go_on(at)
+        while at & 7 != _END:
+            if position := self._serve(at):
+                at = self._walk(self._state, position, 0)
         if self._finish:
             self._finish()
 
     def steps(self, source: "Any" = None) -> "Iterator[None]":
         """invoke() in short slices: each turn of `for _ in model.steps()` runs one."""
-        if self._run or source is not None:
+        if self._source or source is not None:
             self._begin(source)
-        run, position, at, stops = object(), 0, 0, self._stops
-        while at & 7 != _END:
-            self._run = True
-            try:
-                if position or not at:
-                    at = self._walk(self._state, position, stops)
-                kind = at & 7
-                position = self._serve(at) if _READ <= kind <= _LOOP else at >> 3
-                if kind == _AHEAD and self.cores == 2:  # the other core must not work on for a model that may go
-                    continue
-            finally:
-                self._run = run
-            if kind != _END:
+        state, stops = self._state, self._stops
+        at, run = self._walk(state, 0, stops), state[_RUN]
+        while (kind := at & 7) != _END:
+            position = self._serve(at) if kind else at >> 3
+            if kind != _AHEAD or self.cores == 1:  # the other core must not be left working for a model that may go
                 yield stops > _LAYER and position and kind in (_KERNEL, _ROWS) or None  # type: ignore[misc]
-                if self._run is not run:
-                    raise RuntimeError("the model was run, reset or closed during these steps()")
+            if state[_RUN] != run:
+                self._serve(0)
+            if position:
+                at = self._walk(state, position, stops)
         if self._finish:
             self._finish()
 
@@ -112,19 +106,20 @@ class Model:
     def reset(self) -> None:
         """Give a recurrent or streaming model the state that it had when loaded."""
         self._open()
-        self._stop()
+        self._state[_RUN] += 1
         for view, pattern in self._states:
             _use("_model.state").fill(view, pattern)
 
     def close(self) -> None:
         """Give back the model's memory and its file."""
-        self._stop()
+        self._state[_RUN] += 1
         while self._files:
             self._files.pop().close()
         # The collector takes any number for a pointer, so emptying the lists is surer than dropping them.
         for each in self._memory:
             each.clear()
-        self._edges = self._finish = self._source = self._walk = self._state = None  # type: ignore[assignment]
+        self._edges = self._finish = None
+        self._source = True  # so that a run begins with its checks
         if hasattr(gc, "mem_free"):
             gc.collect()
 
@@ -139,20 +134,12 @@ class Model:
             raise ValueError("the model is closed")
         return self._edges
 
-    def _stop(self) -> None:
-        """End any steps() that are under way."""
-        if self._run is True:
-            raise RuntimeError("a callback used the model in the middle of a run")
-        self._run = self
-
     def _begin(self, source: "Any") -> None:
         self._open()
-        self._stop()
         if self._source:
             self._source.start(source)
         elif source is not None:
             raise TypeError("a source needs convert --stream-input")
-        self._run = self._source
 
     def _bytes(self, start: int, size: int) -> memoryview:
         """Those of a tensor, or of a part of one, at an offset that the model's file gives."""
@@ -161,17 +148,11 @@ class Model:
                 break
         return block[start - offset : start - offset + size]
 
-    def _go_on(self, at: int) -> None:
-        try:
-            while at & 7 != _END:
-                if position := self._serve(at):
-                    at = self._walk(self._state, position, 0)
-        finally:
-            self._run = self._source
-
     def _serve(self, at: int) -> int:
         """Do the call that a walk stopped at. Returns where to walk on from, or 0 if a source has no more yet."""
         state = self._state
+        if at >> 3 & 255 != state[_RUN] & 127 | 128:
+            raise RuntimeError("the model was run, reset or closed in the middle of these steps() or this run")
         if at & 7 == _LOOP:
             state[_TURNS] += 1
             if not state[_FIRST]:

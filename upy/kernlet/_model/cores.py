@@ -77,7 +77,6 @@ class SharedModel(Model):
 
     def close(self) -> None:
         global _users
-        self._stop()
         _users -= self._uses_core
         self._uses_core = False
         if not _users:

@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from kernlet._model import Model
 
 _TABLE = const(1)  # among the bases
-_PAUSE = const(5)
 _END = const(6)
-_FIRST = const(1)  # a position that no entry has
+_RUN = const(22)  # a word of the state: see Model
+_RUNS = const(0xFFFFF)
 
 
 class Parts:
@@ -24,14 +24,14 @@ class Parts:
         self.dispatch, self.blocks, self.index = source, blocks, 0
 
     def walk(self, state: "array[int]", at: int, flags: int) -> int:
-        if not at:  # so that the model knows that it is running before any callback can come
-            return _FIRST << 3 | _PAUSE
-        if at == _FIRST:
-            self.start(state, at := 0)
+        if not at:
+            state[_RUN] = state[_RUN] + 1 & _RUNS
+            at = state[_RUN] & 127 | 128
+            self.start(state, 0)
         at = self.dispatch.walk(state, at, flags)
         while at & 7 == _END and self.index + 1 < len(self.parts):
             self.start(state, self.index + 1)
-            at = self.dispatch.walk(state, 0, flags)
+            at = self.dispatch.walk(state, at >> 3 & 255, flags)
         return at
 
     def start(self, state: "array[int]", index: int) -> None:

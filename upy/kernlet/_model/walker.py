@@ -13,14 +13,15 @@ if TYPE_CHECKING:
 
 # See _loader/schedule.py and step.py.
 _PAUSE = const(5)
+_RUN = const(22)  # a word of the state: see Model
+_RUNS = const(0xFFFFF)
 _WARM = const(32)
 _CONVERTS = const(1 << 29)
 
 
-def bind(schedule: "Any", functions: "list[Any]", blocks: "list[Any]", tiles: "list[Any]") -> "Callable[..., int]":
-    """A Model's walk, for the calls that `schedule` gives."""
-    # A pause comes first, so that the model knows that it is running before any callback can come.
-    calls: list[Any] = [(_PAUSE,) + (0,) * 11]
+def bind(schedule: "Any", functions: "Any", blocks: "Any", tiles: "Any", memory: "list[Any]") -> "Callable[..., int]":
+    """A Model's walk, for the calls that `schedule` gives. Their list joins the model's `memory`."""
+    calls: list[Any] = []
     views: dict[Any, memoryview] = {}
 
     def buffer(place: "Place") -> "Any":
@@ -40,20 +41,25 @@ def bind(schedule: "Any", functions: "list[Any]", blocks: "list[Any]", tiles: "l
             a, b = resident if rest[9] & _CONVERTS else a, resident
         calls.append((head, functions[kernel], params, out, a, b, work, rest[4] | bool(head & _WARM)) + rest[5:9])
 
+    memory.append(calls)
     schedule(add)
     return _walk_of(calls)
 
 
 def _walk_of(calls: "list[Any]") -> "Callable[..., int]":
     def walk(state: "array[int]", at: int, flags: int) -> int:
-        while True:
-            head, run, params, out, a, b, work, work_bytes, first_row, end_row, first, end = calls[at]
-            at += 1
+        if not at:
+            state[_RUN] = state[_RUN] + 1 & _RUNS
+            at = state[_RUN] & 127 | 128
+        while at & 255 == state[_RUN] & 127 | 128:
+            head, run, params, out, a, b, work, work_bytes, first_row, end_row, first, end = calls[at >> 8]
+            at += 256
             if not run:
                 state[7], state[8], state[9] = first_row, end_row, first
                 return at << 3 | head & 7
             run(params, out, a, b, work, work_bytes, first_row, end_row, first, end)
             if head & flags:
                 return at << 3
+        return at << 3 | _PAUSE
 
     return walk
