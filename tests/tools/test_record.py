@@ -76,19 +76,25 @@ def test_a_stall_loses_readings_only_if_the_sensors_fifo_overflows(tmp_path):
     assert "a gap before line 202:" in note
 
 
-@pytest.mark.parametrize(("board", "hold"), [*((board, 0) for board in BOARDS), ("esp32", 2)])
-def test_sound_is_saved_as_the_front_end_would_hear_it(board, hold, tmp_path):
+@pytest.fixture(scope="module")
+def microphone():
+    """What a microphone gives, and the quarter of a second that the simulated front end makes of it."""
     raw = from_microphone(np.resize(sound(8000), 4800 + 32000))
+    frontend = audio.Frontend(
+        Tensor((1, 4)), "log_mel", window=4000, hop=4800, bands=4, bits=32, gain=8, remove_dc=True
+    )
+    frontend.feed(raw[: 4 * 8800])
+    return raw, np.roll(np.frombuffer(frontend._stream.samples, "<i2"), -frontend._stream.mark)
+
+
+@pytest.mark.parametrize(("board", "hold"), [*((board, 0) for board in BOARDS), ("esp32", 2)])
+def test_sound_is_saved_as_the_front_end_would_hear_it(board, hold, microphone, tmp_path):
+    raw, heard = microphone
     source = script(tmp_path, SOUND.read_text().replace("HOLD_SECONDS = 0", f"HOLD_SECONDS = {hold}"))
     with start(board, wired(raw), None) as running:
         result = recorded(running, tmp_path, source, "--seconds", 0.25)
     assert result.exit_code == 0 and "Warning" not in result.stderr
     assert "wave-001.wav: 4,000 samples in 0.2 s, at 16,000.0 Hz" in result.stdout
-    frontend = audio.Frontend(
-        Tensor((1, 4)), "log_mel", window=4000, hop=4800, bands=4, bits=32, gain=8, remove_dc=True
-    )
-    frontend.feed(raw[: 4 * 8800])
-    heard = np.roll(np.frombuffer(frontend._stream.samples, "<i2"), -frontend._stream.mark)
     assert np.abs(frontends.read_pcm(tmp_path / "wave/wave-001.wav") - heard).max() <= 1 < heard.std()
 
 
