@@ -199,7 +199,10 @@ def taken(folder, lines, **limits):
 
 @pytest.mark.parametrize(
     ("form", "header"),
-    [("{},{},{}", ""), ("{} {} {}", ""), ("({}, {}, {})", ""), ("[{}, {}, {}]", ""), ("x:{} y={}  z: {}", "x,y,z\n")],
+    [
+        *((form, "") for form in ("{},{},{}", "{} {} {}", "({}, {}, {})", "[{}, {}, {}]", "{} ({}, {})")),
+        *((form, "x,y,z\n") for form in ("x:{} y={}  z: {}", "{{'x': {}, 'y': {}, 'z': {}}}")),
+    ],
 )
 def test_readings_as_people_print_them(tmp_path, form, header):
     chatter = ["I2C devices: [104]", "3", "2", "1", "go go go"]

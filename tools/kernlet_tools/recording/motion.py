@@ -10,15 +10,17 @@ from kernlet_tools.recording.summary import Summary
 from kernlet_tools.samples.clock import Clock, agree, read_time, time_unit
 
 _CELL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|\d+:\d\d:\d\d(\.\d+)?", re.IGNORECASE | re.ASCII)
-_NAME = re.compile(r"([^\W\d]\w*)\s*[:=]\s*")
+_NAME = re.compile(r"""["']?([^\W\d]\w*)["']?\s*[:=]\s*""")
+_BRACKET = re.compile(r"[()\[\]{}]")
 _HEADING = re.compile(r"[^\W\d][\w ()\[\]/^.-]*")
 
 
 def _split(line: str) -> tuple[list[str], list[str]]:
-    """The names and cells of `1,2`, `1 2`, `(1, 2)` or `x:1 y:2`."""
-    names = _NAME.findall(line)
-    bare = _NAME.sub("", line[1:-1] if line[0] + line[-1] in ("()", "[]") else line).strip(",; ")
-    cells = re.split(r"\s*[,;\t]\s*" if re.search("[,;\t]", bare) else r"\s+", bare)
+    """The names and cells of `1,2`, `1 2`, `0 (1, 2)`, `x:1 y:2` or `{'x': 1, 'y': 2}`."""
+    names, bare = _NAME.findall(line), _NAME.sub("", line).strip(",; ")
+    cells = _BRACKET.sub(" ", bare).replace(",", " ").split()
+    if not (_BRACKET.search(bare) and cells and all(map(_CELL.fullmatch, cells))):
+        cells = re.split(r"\s*[,;\t]\s*" if re.search("[,;\t]", bare) else r"\s+", bare)
     return names, cells
 
 
