@@ -37,7 +37,8 @@ def of_steps(program: Program, compiler: Compiler, room: int, multiplied: Mappin
         work = {_key(step, choice): _amounts(program, step, calls, choice, multiplied.get(index, 1))}
         if step.packing:
             work[f"expand_{step.packing}"] = [step.channels * step.record]
-        works.append(work | {"streaming": [sum(calls.reads)]})
+        work["streaming"] = [sum(calls.reads)]
+        works.append(work)
     return works
 
 

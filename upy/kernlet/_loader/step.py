@@ -30,7 +30,7 @@ class Step:
         self.op, self.rows, self.params = self.fields["op"], self.fields["rows"], array("i", self.fields["params"])
         self.channels, self.record, self.packing = get("channels", 0), get("record", 0), get("packing")
         self.stored, self.serial = size // (self.channels or 1), get("serial")
-        choice = (0, 0, 0, 1, 0, 0, False) if self.op == "read_rows" else contents.choose(index, self.fields)
+        choice: Any = (0, 0, 0, 1, 0, 0, False) if self.op == "read_rows" else contents.choose(index, self.fields)
         self.key, self.least, self.ample, self.group, self.prepared, self.preparing, self.halves = choice
         self.cost = get("cost", 0)
         self.raw = self.stored * bool(lean) + self.record * bool(self.packing)  # scratch for a channel, unprepared
