@@ -103,7 +103,12 @@ def mobilenet_v2(size, classes=10):
             y = graph.layer(y, (1, 1), channels)
             x = graph.model.op("ADD", [x, y]) if y.shape == x.shape else y
     x = graph.layer(x, (1, 1), 1280, activation="RELU6")
-    return graph.model.to_bytes(graph.flat_dense(graph.mean(x, "MEAN"), classes))
+    graph.fused = dict
+    scores = graph.flat_dense(graph.mean(x, "MEAN"), classes)
+    for tensor in graph.model.tensors:
+        if tensor.data is not None and tensor.scale is not None:  # or else the image fades away on its way through
+            tensor.scale = tensor.scale * 1.7
+    return graph.model.to_bytes(scores)
 
 
 def small_cnn(dtype="int8", size=48):
@@ -129,6 +134,6 @@ def randomly_chained(program, random, stream=False):
         if end > first:
             segments.append(Segment(first, end, int(random.choice([1, 1, 4, 24])), 0))
         first = max(end, first + 1)
-    chained = assembly.assemble(plain, segments, [], 0)
+    chained = assembly.assemble(plain, segments, [])
     known_answer.attach(chained)
     return Program.from_bytes(chained.to_bytes())

@@ -62,7 +62,7 @@ def cases(tmp_path_factory):
 
 def one_chain(dtype, end, folder):
     plain = planning.layer_by_layer(converted(small_cnn(dtype, 12), folder))
-    return assembly.assemble(replace(assembly.unplaced(plain), extras=[]), [Segment(0, end, 1, 0)], [], 0)
+    return assembly.assemble(replace(assembly.unplaced(plain), extras=[]), [Segment(0, end, 1, 0)], [])
 
 
 def check(outputs, expected, exactly=False):

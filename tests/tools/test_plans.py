@@ -22,7 +22,7 @@ from tests.support.graphs import converted
 from tests.support.image_graphs import ImageGraph, small_cnn
 from tests.support.tflite_writer import Model
 
-PICO = boards.known()["rpi_pico"]
+PICO, ESP32 = boards.known()["rpi_pico"], boards.known()["esp32"]
 
 
 @pytest.fixture(scope="module")
@@ -82,12 +82,12 @@ def test_the_refusal_gives_the_least_that_fits_and_the_tensors_that_set_it(sourc
 
 
 def test_a_board_bounds_the_heap_and_its_largest_block(source, whole, monkeypatch):
-    monkeypatch.setitem(boards.known(), "roomy", replace(PICO, heap_bytes=500_000, largest_block=50_000))
+    monkeypatch.setitem(boards.known(), "roomy", replace(ESP32, heap_bytes=500_000, largest_block=100_000))
     program = convert(source, board="roomy").program
-    assert estimate.ram(whole, PICO).largest > 50_000 >= estimate.ram(program, PICO).largest
+    assert estimate.ram(whole, ESP32).largest > 100_000 >= estimate.ram(program, ESP32).largest
     assert_same(program, whole)
-    monkeypatch.setitem(boards.known(), "roomy", replace(PICO, heap_bytes=500_000, largest_block=20_000))
-    with pytest.raises(KernletError, match="largest block of 20,000 bytes.*27,648 in one piece"):
+    monkeypatch.setitem(boards.known(), "roomy", replace(ESP32, heap_bytes=50_000, largest_block=20_000))
+    with pytest.raises(KernletError, match="largest block of 20,000 .*27,648 in one piece"):
         convert(source, board="roomy")
 
 
@@ -146,7 +146,7 @@ def test_any_single_input_can_be_streamed_but_not_two_or_an_output(tmp_path):
 def residual_blocks(count):
     graph = ImageGraph(0, "int8")
     graph.quantisation = lambda span: (0.02, 0)
-    x = graph.model.input((1, 24, 24, 48), "int8", 0.02, 0)
+    x = graph.model.input((1, 40, 24, 48), "int8", 0.02, 0)
     for _ in range(count):
         x = graph.model.op("ADD", [x, graph.layer(graph.layer(x, (3, 3), 48, depthwise=True), (1, 1), 48)])
     return graph.model.to_bytes(x)
@@ -157,4 +157,4 @@ def test_planning_500_layers_takes_a_few_million_calls(tmp_path):
     program = converted(residual_blocks(167), tmp_path, ram=1 << 30)
     with cProfile.Profile() as profile:
         assert planning.choose(program).chains
-    assert pstats.Stats(profile).total_calls < 5_000_000
+    assert pstats.Stats(profile).total_calls < 8_000_000

@@ -7,14 +7,13 @@ chain's calls, and packing.py places the tensors.
 from functools import cache
 
 from kernlet_sim import boards
-from kernlet_sim.boards import Board
 from kernlet_sim.klm.program import Program
 
 from kernlet_tools import known_answer
-from kernlet_tools.device import estimate
 from kernlet_tools.errors import KernletError
 from kernlet_tools.planning import assembly, costs, search
-from kernlet_tools.planning.shortage import explain
+from kernlet_tools.planning.bound import Bound
+from kernlet_tools.planning.packing import ANY_BLOCKS, Blocks
 
 _SLOWER = 0.05  # than layer by layer, at most, by default
 _AS_FAST = 0.005  # Plans this near in time count as equally fast.
@@ -37,18 +36,16 @@ def choose(program: Program, ram: int | None = None, board: str | None = None, s
         return _smallest(Plans(program, stream_input)) if stream_input or _may_gain(program) else program
     if board is not None and board not in boards.known():
         raise KernletError(f"there is no board {board!r}: choose from {', '.join(boards.known())}")
-    chip = boards.known()[board or _USUAL_BOARD]
-    heap = min(bound for bound in (ram, board and chip.heap_bytes) if isinstance(bound, int))
-    block = chip.largest_block if board else 0
-    return _fastest(Plans(program, stream_input, block), chip, heap, block)
+    bound = Bound(boards.known()[board or _USUAL_BOARD], ram, whole_board=board is not None)
+    return _fastest(Plans(program, stream_input), bound)
 
 
 class Plans:
     """The plans worth having for a layer-by-layer program, from the fastest to the smallest."""
 
-    def __init__(self, program: Program, stream_input: bool = False, largest_block: int = 0) -> None:
+    def __init__(self, program: Program, stream_input: bool = False) -> None:
         self.whole = None if stream_input else program
-        self._kept, self._largest_block = _scores(program), largest_block
+        self._kept = _scores(program)
         self._plain = assembly.unplaced(program)
         assembly.shrink_early(self._plain)
         if stream_input:
@@ -57,8 +54,8 @@ class Plans:
         self.cycles = sum(program.steps[index].cost for index in program.order())
         self.program = cache(self._assemble)
 
-    def _assemble(self, sketch: search.Sketch) -> Program:
-        return assembly.assemble(self._plain, sketch.segments, self._kept, self._largest_block)
+    def _assemble(self, sketch: search.Sketch, blocks: Blocks = ANY_BLOCKS) -> Program:
+        return assembly.assemble(self._plain, sketch.segments, self._kept, blocks)
 
 
 def _may_gain(program: Program) -> bool:
@@ -69,32 +66,30 @@ def _may_gain(program: Program) -> bool:
 def _smallest(plans: Plans) -> Program:
     quick = [sketch for sketch in plans.sketches if sketch.cycles <= _SLOWER * plans.cycles] or plans.sketches[:1]
     finalists = [plans.program(sketch) for sketch in quick[-_FINALISTS:]]
-    least = min(map(costs.heap, finalists))
-    if plans.whole and costs.heap(plans.whole) - least < _WORTH_CHAINING:
+    heaps = [costs.heap(program) + costs.UNCHAINED_BYTES * (not program.chains) for program in finalists]
+    best = next(program for program, heap in zip(finalists, heaps, strict=True) if heap <= _AS_SMALL * min(heaps))
+    return plans.whole if plans.whole and costs.heap(plans.whole) - costs.heap(best) < _WORTH_CHAINING else best
+
+
+def _fastest(plans: Plans, bound: Bound) -> Program:
+    if plans.whole and bound.allows(bound.needs(plans.whole)):
         return plans.whole
-    return next(program for program in finalists if costs.heap(program) <= _AS_SMALL * least)
+    needs = cache(lambda sketch, blocks: bound.needs(plans.program(sketch, blocks)))
+    usual, smallest = bound.blocks[0], plans.sketches[-1]
+    beside = needs(smallest, usual).streamed - smallest.heap  # code, and all else that no plan changes
 
-
-def _fastest(plans: Plans, board: Board, heap: int, block: int) -> Program:
-    def fits(needed: estimate.Ram) -> bool:
-        return needed.streamed <= heap and (not block or needed.largest <= block)
-
-    if plans.whole and fits(estimate.ram(plans.whole, board)):
-        return plans.whole
-    judge = cache(lambda sketch: estimate.ram(plans.program(sketch), board))
-    beside = judge(plans.sketches[-1]).streamed - plans.sketches[-1].heap  # code, and all else that no plan changes
-
-    def hopeful(bound: int) -> list[search.Sketch]:
+    def hopeful(heap: int) -> list[search.Sketch]:
         finalists = plans.sketches[-_FINALISTS:]
-        return [sketch for sketch in plans.sketches if sketch.heap + beside <= bound + _DOUBT or sketch in finalists]
+        return [sketch for sketch in plans.sketches if sketch.heap + beside <= heap + _DOUBT or sketch in finalists]
 
-    if fastest := next((sketch for sketch in hopeful(heap) if fits(judge(sketch))), None):
-        alike = [sketch for sketch in plans.sketches if 0 <= sketch.cycles - fastest.cycles <= _AS_FAST * plans.cycles]
-        return plans.program(next(sketch for sketch in reversed(alike) if fits(judge(sketch))))
-    least = min(hopeful(judge(plans.sketches[-1]).streamed), key=lambda sketch: judge(sketch).streamed)
-    programs = [plans.program(least), *filter(None, [plans.whole])]
-    program = min(programs, key=lambda program: estimate.ram(program, board).streamed)
-    raise KernletError(explain(program, estimate.ram(program, board), board, heap, block))
+    for blocks in bound.blocks:
+        fitting = (sketch for sketch in hopeful(bound.heap) if bound.allows(needs(sketch, blocks)))
+        if fastest := next(fitting, None):
+            alike = [sketch for sketch in plans.sketches if sketch.cycles <= fastest.cycles + _AS_FAST * plans.cycles]
+            return plans.program(next(s for s in reversed(alike) if bound.allows(needs(s, blocks))), blocks)
+    least = min(hopeful(needs(smallest, usual).streamed), key=lambda sketch: needs(sketch, usual).streamed)
+    programs = [plans.program(least, usual), *filter(None, [plans.whole])]
+    raise KernletError(bound.refusal(min(programs, key=lambda program: bound.needs(program).streamed)))
 
 
 def _scores(program: Program) -> list[int]:

@@ -78,7 +78,9 @@ def stream_input(program: Program) -> None:
     program.loops = [Loop(loop.first + 1, loop.end + 1, loop.times) for loop in program.loops]
 
 
-def assemble(plain: Program, segments: Sequence[Segment], kept: list[int], largest_block: int) -> Program:
+def assemble(
+    plain: Program, segments: Sequence[Segment], kept: list[int], cutting: packing.Blocks = packing.ANY_BLOCKS
+) -> Program:
     """`plain` is unplaced, and stays so."""
     program = replace(plain, tensors=[replace(tensor) for tensor in plain.tensors], chains=[])
     program.steps = [replace(step) for step in plain.steps]
@@ -107,7 +109,7 @@ def assemble(plain: Program, segments: Sequence[Segment], kept: list[int], large
         if (owner := index if tensor.view_of is None else tensor.view_of) in sizes:
             tensor.held, tensor.start, tensor.offset = sizes[owner], tensor.offset, 0
     times = {time for time, step in enumerate(program.steps) if id(step) in cramped}
-    packing.pack(program, schedules, planner.lifetimes(program, in_place(program), kept), times, largest_block)
+    packing.pack(program, schedules, planner.lifetimes(program, in_place(program), kept), times, cutting)
     return program
 
 

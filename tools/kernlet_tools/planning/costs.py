@@ -1,6 +1,7 @@
 """What a plan costs beyond its tensors: cycles of an RP2040, and bytes of heap.
 
-These follow the machine code and the loader closely enough to compare plans. device/estimate.py has the true heap.
+These follow the machine code and the loader closely enough to compare plans, and are quick enough to compare
+thousands. device/estimate.py has the true heap.
 """
 
 from collections.abc import Collection
@@ -10,16 +11,24 @@ from kernlet_sim.klm.reach import RUNNING
 
 CALL_BYTES = 16
 STEP_BYTES = 100
+UNCHAINED_BYTES = 5000  # of code, which an RP2040 keeps in RAM only a part at a time if the model has chains
 LONGEST_CALL = 1_400_000  # cycles, so that steps() keeps its short slices
 TILE = 2688  # bytes of weights that are read at once, when they need not all be in RAM together
-_WORK = {"depthwise_i8": 3584, "dense_i8": 2048}
-_SHORT = 76  # bytes; a conv_i8 with shorter records takes 4 channels at a time
-# With records of these sizes, it is fastest on 16 channels at a time, and takes 8 when there is little room.
-_CRAMPABLE = range(112, 424)
-_CRAMPED = 0.25  # more time
+_EXTRA_WORK = 1536  # what the loader gives a kernel beyond the least that it needs
+_CRAMPED = 0.25  # more time, for a convolution that has room for only half a group of channels
+_GROWTH = 12288  # what the loader adds to a spare to avoid that, in a model without chains
 _CALL_CYCLES = 1000
 _CHANNEL_CYCLES = 170  # more in each call of depthwise_i8, for each channel
 _SLIDE_CYCLES = 2.5  # a byte
+
+
+def _group(step: Step) -> int:
+    """The channels whose weights are prepared together. A convolution that skips zeros takes the most."""
+    if step.op != "conv_i8":
+        return 1
+    p = step.named
+    skips = p["zero_point"] == -128 and min(p["channels"], step.channels) >= 16 and 48 <= step.record <= 652
+    return 16 if skips else 4
 
 
 def _prepared(step: Step) -> int:
@@ -36,8 +45,8 @@ def _staged(step: Step) -> int:
 
 def _work(step: Step) -> int:
     if step.op == "conv_i8":
-        return 3072 if step.record < _SHORT else max(8 * step.record + 2200, 4096)
-    return _WORK.get(step.op, 256)
+        return 8 * step.record + _EXTRA_WORK
+    return 400 + _EXTRA_WORK * (step.op in ("depthwise_i8", "dense_i8"))
 
 
 def held_weights(step: Step) -> int:
@@ -48,20 +57,21 @@ def held_weights(step: Step) -> int:
 
 def chained_work(step: Step) -> int:
     """What a chain's step needs beside those, while it prepares them or while it runs."""
-    return max(_work(step), 0 if step.op in RUNNING else step.channels * _staged(step))
+    return max(_work(step), min(step.channels * _staged(step), max(TILE, _group(step) * _staged(step))))
 
 
 def whole_scratch(step: Step, cramped: bool = False) -> int:
     """What a step outside a chain needs beside its tensors."""
-    each, group = _prepared(step) + _staged(step), 1
-    if step.op == "conv_i8":
-        group = 4 if step.record < _SHORT else 8 if cramped or step.record >= _CRAMPABLE.stop else 16
-    return _work(step) + min(step.channels * each, max(TILE, group * each))
+    if not step.channels:
+        return _work(step)
+    tile = _group(step) // (2 if cramped and cramping_cycles(step) else 1)
+    tile = min(max(tile, TILE // _prepared(step)), step.channels)
+    return tile * _prepared(step) + max(tile * _staged(step), _work(step))
 
 
 def cramping_cycles(step: Step) -> float:
-    """What it costs to leave a whole step the least scratch memory, or 0 if that makes no difference."""
-    return _CRAMPED * step.cost if step.op == "conv_i8" and step.channels > 8 and step.record in _CRAMPABLE else 0
+    """What it costs to leave a whole step no spare memory, or 0 if that makes no difference."""
+    return _CRAMPED * step.cost if _group(step) == 16 else 0
 
 
 def call_cycles(step: Step) -> float:
@@ -84,10 +94,11 @@ def scratch(program: Program, cramped: Collection[int]) -> list[int]:
 
 def heap(program: Program) -> int:
     """The part of the heap that depends on the plan."""
-    beyond, spares = 0, [step.spare[1] if step.spare else 0 for step in program.steps]
-    cramped = {time for time, step in enumerate(program.steps) if spares[time] < whole_scratch(step, cramped=True)}
-    for step, need in zip(program.steps, scratch(program, cramped), strict=True):
-        start, size = step.spare or (program.arena, 0)
+    spares = [step.spare or (program.arena, 0) for step in program.steps]
+    growth = 0 if program.chains else _GROWTH
+    cramped = {time for time, step in enumerate(program.steps) if whole_scratch(step) > spares[time][1] + growth}
+    beyond = 0
+    for (start, size), need in zip(spares, scratch(program, cramped), strict=True):
         if need > size:
             beyond = max(beyond, need - size if start + size == program.arena else need)
     calls = sum(len(chain.calls) for chain in program.chains)

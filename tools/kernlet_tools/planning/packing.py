@@ -1,6 +1,7 @@
 """Places a chained program's tensors, with outputs over finished inputs and room left for weights and work memory."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from kernlet_sim.klm.program import Program
 
@@ -15,13 +16,20 @@ _USUAL_BLOCK = 64 << 10  # Above this, an arena is cut where that costs little.
 _LITTLE = 1.02
 
 
-def pack(
-    program: Program, schedules: list[Schedule], blocks: dict[int, Block], cramped: set[int], largest_block: int
-) -> None:
-    """Set the offsets, the arena's size and the spares.
+class Blocks(NamedTuple):
+    """How the runtime must be able to take the arena in pieces, beyond its inputs and constants. 0 asks for nothing."""
 
-    The steps `cramped` get no more scratch memory than they must have. `largest_block` is 0 if there is no such limit.
-    """
+    largest: int = 0
+    first: int = 0
+
+
+ANY_BLOCKS = Blocks()
+
+
+def pack(
+    program: Program, schedules: list[Schedule], blocks: dict[int, Block], cramped: set[int], cutting: Blocks
+) -> None:
+    """Set the offsets, the arena's size and the spares. The steps `cramped` get no more scratch than they must have."""
     covered = []
     for chain, schedule in zip(program.chains, schedules, strict=True):
         for largest, *others in schedule.turns():
@@ -36,7 +44,7 @@ def pack(
                     old.clashes[new] = [(-high, -low) for low, high in new.clashes[old]]
                     covered.append((chain, new, old))
     scratch = costs.scratch(program, cramped)
-    offsets = _place(list(dict.fromkeys(blocks.values())), scratch, largest_block)
+    offsets = _place(list(dict.fromkeys(blocks.values())), scratch, cutting)
     planner.set_offsets(program, blocks, offsets)
     for chain, new, old in covered:
         if new.clashes[old][-1][1] <= offsets[new] - offsets[old] < old.size and chain.end - chain.first == 1:
@@ -57,16 +65,18 @@ def _set_spares(program: Program, offsets: Offsets, scratch: list[int], cramped:
         step.spare = (start, size) if size else None
 
 
-def _place(blocks: list[Block], scratch: list[int], largest_block: int) -> Offsets:
-    height, offsets = _lowest(blocks, scratch)
-    floor, longest = placement.floor_of(offsets) + 15 & ~15, largest_block or _USUAL_BLOCK
+def _place(blocks: list[Block], scratch: list[int], cutting: Blocks) -> Offsets:
+    floor = placement.floor_of(placement.fit([block for block in blocks if block.fixed])) + 15 & ~15
+    floor, first = floor + cutting.first, [floor + cutting.first] if cutting.first else []
+    height, offsets = _lowest(blocks, scratch, first)
+    longest = cutting.largest or _USUAL_BLOCK
     if height - floor <= longest:
         return offsets
     biggest = max(block.size + 15 & ~15 for block in blocks if not block.fixed)
     sizes = sorted({biggest, max((height - floor) // 2 & ~15, biggest), max(longest & ~15, biggest)})
-    cut = [_lowest(blocks, scratch, range(floor + size, 2 * height, size)) for size in sizes]
+    cut = [_lowest(blocks, scratch, [*first, *range(floor + size, 2 * height, size)]) for size in sizes]
     cut_height, cut_offsets = min(cut, key=lambda found: found[0])
-    return cut_offsets if largest_block or cut_height <= _LITTLE * height else offsets
+    return cut_offsets if cutting.largest or cut_height <= _LITTLE * height else offsets
 
 
 def _lowest(blocks: list[Block], scratch: list[int], cuts: Sequence[int] = ()) -> tuple[int, Offsets]:

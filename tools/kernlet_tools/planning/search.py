@@ -42,8 +42,21 @@ class Sketch(NamedTuple):
 
 
 def sketches(program: Program, in_place: Collection[int], kept: list[int]) -> list[Sketch]:
-    """Plans from the fastest to the smallest, each smaller than the last."""
+    """Plans from the fastest to the smallest."""
     flow = _Flow(program, in_place, kept)
+    front: list[Sketch] = []
+    for sketch in sorted(_shortest_paths(flow), key=lambda sketch: (sketch.cycles, sketch)):
+        if not front or sketch.heap < front[-1].heap:
+            front.append(sketch)
+    # A spare lengthens the arena, and the runtime keeps code above that. So the last resort reserves none.
+    taken = {time for segment in front[-1].segments for time in range(segment.first, segment.end)}
+    rest = [found for whole in flow.wholes if whole.first not in taken and (found := flow.cramped(whole))]
+    cycles, segments = front[-1].cycles + sum(found.cycles for found in rest), sorted([*front[-1].segments, *rest])
+    return front + [Sketch(front[-1].heap, cycles, tuple(segments))] * bool(rest)
+
+
+def _shortest_paths(flow: "_Flow") -> set[Sketch]:
+    """For each of many bounds on the peak, the cheapest way through the steps."""
     ending = [[whole, *flow.others(whole)] for whole in flow.wholes]
     ceiling = max(whole.peak for whole in flow.wholes)
     floor = min(segment.peak for segments in ending for segment in segments)
@@ -60,14 +73,15 @@ def sketches(program: Program, in_place: Collection[int], kept: list[int]) -> li
         path = [ending[-1][choices[-1][bound]]]
         while end := path[-1].first:
             path.append(ending[end - 1][choices[end - 1][bound]])
-        heap = max(segment.peak for segment in path) + sum(segment.table for segment in path)
-        unusual = tuple(segment for segment in reversed(path) if segment.height or segment.cramped)
-        found.add(Sketch(heap, sum(segment.cycles for segment in path), unusual))
-    front: list[Sketch] = []
-    for sketch in sorted(found, key=lambda sketch: (sketch.cycles, sketch)):
-        if not front or sketch.heap < front[-1].heap:
-            front.append(sketch)
-    return front
+        found.add(_sketch(path[::-1]))
+        found.add(_sketch([flow.wholes[segment.first] if segment.cramped else segment for segment in path[::-1]]))
+    return found
+
+
+def _sketch(path: list[Segment]) -> Sketch:
+    table = sum(segment.table for segment in path) or costs.UNCHAINED_BYTES
+    unusual = tuple(segment for segment in path if segment.height or segment.cramped)
+    return Sketch(max(segment.peak for segment in path) + table, sum(segment.cycles for segment in path), unusual)
 
 
 @dataclass
@@ -115,12 +129,16 @@ class _Flow:
     def _is_large(self, found: Stage) -> bool:
         return any(self.blocks[reach.owner].size >= SMALL for reach in (found.out, *found.reads.values()))
 
+    def cramped(self, whole: Segment) -> Segment | None:
+        step = self.steps[whole.first]
+        saved = costs.whole_scratch(step) - costs.whole_scratch(step, cramped=True)
+        cycles = costs.cramping_cycles(step)
+        return whole._replace(peak=whole.peak - saved, cycles=cycles, cramped=True) if cycles else None
+
     def others(self, whole: Segment) -> Iterator[Segment]:
         """The other ways to end with this step."""
-        step = self.steps[whole.first]
-        if cycles := costs.cramping_cycles(step):
-            saved = costs.whole_scratch(step) - costs.whole_scratch(step, cramped=True)
-            yield whole._replace(peak=whole.peak - saved, cycles=cycles, cramped=True)
+        if cramped := self.cramped(whole):
+            yield cramped
         for height in _HEIGHTS:
             yield from self._grow(whole.end, height)
 
