@@ -73,7 +73,7 @@ def fit(blocks: list[Block], ceiling: int = 0, cuts: Sequence[int] = ()) -> Offs
     for block in blocks:
         if block.fixed:
             offsets[block] = block.aligned(floor)
-            floor = offsets[block] + block.size
+            floor = block.aligned(offsets[block] + block.size)  # since a board may start a new buffer there
     alive: dict[int, list[Block]] = defaultdict(list)
     born: dict[int, list[Block]] = defaultdict(list)
     for block in blocks:
