@@ -9,6 +9,7 @@ from kernlet_sim.oracle import Oracle
 
 _PERIOD = 61  # elements in a pattern; a prime, so that it does not line up with an image's rows or channels
 _SAMPLES = 64  # elements kept of a tensor, at most
+_WHOLE_NUMBERS = 100  # the reach of an integer input, if the model has no table
 _INEXACT_STEPS = 2  # after float sums, whose order differs between boards
 _FLOAT_TOLERANCE = 1e-3
 
@@ -80,7 +81,8 @@ class KnownAnswer:
 def attach(program: Program) -> None:
     """Give the program a case: of a few inputs, the one whose results are the most varied."""
     random = np.random.default_rng(0)
-    patterns = [_patterns(program.tensors[index], random) for index in program.inputs]
+    entries = min((step.named["count"] for step in program.steps if step.op == "gather"), default=_WHOLE_NUMBERS)
+    patterns = [_patterns(program.tensors[index], random, entries) for index in program.inputs]
     checked = list(dict.fromkeys(program.outputs + survivors(program)))
     samples = _results(program, patterns, checked)
     best = max(range(len(samples[0])), key=lambda case: sum(_variety(rows[case]) for rows in samples))
@@ -126,12 +128,14 @@ def _stride(tensor: Tensor) -> int:
     return -(-tensor.size // _SAMPLES)
 
 
-def _patterns(tensor: Tensor, random: np.random.Generator) -> np.ndarray:
-    """[case, element]: noise about zero that is loud, faint and positive."""
+def _patterns(tensor: Tensor, random: np.random.Generator, entries: int) -> np.ndarray:
+    """[case, element]: noise about zero that is loud, faint and positive. Ids stay within a table of `entries`."""
     noise = random.uniform(-1, 1, (3, min(tensor.size, _PERIOD)))
     noise = np.stack([noise[0], noise[1] / 8, np.abs(noise[2])])
     if tensor.dtype.startswith("float"):
         return noise.astype(tensor.dtype)
+    if tensor.dtype == "int32" and tensor.scale is None:
+        return (np.abs(noise) * entries).astype(tensor.dtype)
     bounds = np.iinfo(tensor.dtype)
     reach = np.where(noise > 0, bounds.max - tensor.zero_point, tensor.zero_point - bounds.min)
     return (np.round(noise * reach) + tensor.zero_point).astype(tensor.dtype)
