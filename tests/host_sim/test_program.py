@@ -60,7 +60,7 @@ def one_step_of_each(tmp_path_factory):
     programs = [converted(every_layer(dtype), folder) for dtype in ("int8", "float32")]
     programs.append(converted(every_layer("float32"), folder, calibrate=batch, activations="int16"))
     stored = Path(__file__).parents[1] / "compatibility/models"
-    programs[:0] = map(Program.read, [*sorted(stored.glob("chains_*.klm")), stored / "selection.klm"])
+    programs[:0] = map(Program.read, [*sorted(stored.parent.glob("*/chains_*.klm")), stored / "selection.klm"])
     return {step.op: (program, index) for program in programs for index, step in enumerate(program.steps)}
 
 

@@ -17,7 +17,7 @@ from kernlet_tools.convert import convert
 from kernlet_tools.device.connection import connect
 from uctypes import addressof
 
-from tests.compatibility import test_models as stored
+from tests.compatibility import test_models, test_streamed
 from tests.support.boards import planned, run_on, session, start
 
 PRELUDE = """
@@ -73,7 +73,7 @@ def pieces(out, a, b, span, share):
 
 
 @pytest.mark.parametrize("lean", [0, 256])
-@pytest.mark.parametrize("path", stored.MODELS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", test_models.MODELS + test_streamed.MODELS, ids=lambda path: path.stem)
 def test_no_piece_touches_what_another_writes(path, lean, monkeypatch):
     touched, plain = defaultdict(set), machine._Buffer.elements
     monkeypatch.setattr(schedule, "_WORTH_SHARING", -1)

@@ -6,7 +6,7 @@ import pytest
 from kernlet_sim.klm.program import Program
 from kernlet_tools.convert import convert
 
-from tests.compatibility import test_models as stored
+from tests.compatibility import test_models, test_streamed
 from tests.support.boards import BOARDS, planned, run_on, session
 
 ONE = [0, 0, 0, 12, 16, 4, 0, 0] * 8
@@ -28,11 +28,11 @@ def flipped(content, position):
 
 @pytest.mark.parametrize("board", BOARDS)
 def test_stored_models_give_their_results_through_plans(board):
-    files = {}
-    for path in stored.MODELS:
+    files, cases = {}, [(stored, path) for stored in (test_models, test_streamed) for path in stored.MODELS]
+    for _, path in cases:
         files |= planned(path.name, path.read_bytes(), board)
     with session(board, files) as connection:
-        for path in stored.MODELS:
+        for stored, path in cases:
             for options in "", ", False", ", cores=2":
                 script = stored.SCRIPT.replace("load(path", "load(path" + options)
                 printed = connection.run(f"{script}print(run({path.name!r}, {stored.raw_runs(path)}))")
