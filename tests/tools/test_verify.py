@@ -1,6 +1,8 @@
+import numpy as np
 import pytest
 from kernlet_sim import oracles
 from kernlet_sim.klm.program import Program
+from kernlet_tools import known_answer
 from kernlet_tools.convert import convert
 from kernlet_tools.device.compiling import Compiler
 
@@ -46,6 +48,13 @@ def test_changed_weights_fail_the_known_answer_on_numpy(digits, tmp_path):
     program.steps[3].data = program.steps[3].data[record:] + program.steps[3].data[:record]
     (tmp_path / "changed.klm").write_bytes(program.to_bytes())
     assert "does not give its own known answer" in refusal("verify", tmp_path / "changed.klm", "--on", "numpy")
+
+
+def test_the_known_answer_looks_up_many_rows_of_a_table(corpus):
+    program = convert(corpus / "hard/asked/embedding_int8/model.tflite").program
+    entries = next(step.named["count"] for step in program.steps if step.op == "gather")
+    ids = np.frombuffer(known_answer.read(program).patterns[0], np.int32)
+    assert len({*ids}) > 2 and {*ids} <= {*range(entries)}
 
 
 @pytest.mark.slow
