@@ -27,7 +27,7 @@ def test_the_tree_holds_the_package_the_models_and_an_index_for_mip(tmp_path, di
     urls = json.loads((tmp_path / "package.json").read_text())["urls"]
     assert ["kernlet/__init__.mpy", "lib/kernlet/__init__.mpy"] in urls
     assert {url for _, url in urls} == set(built["files"]) - {"digits.klm", "digits.klm.plan"}
-    packed = archive.paths((tmp_path / "lib/kernlet" / archive.NAME).read_bytes()[:8192])
+    packed = archive.paths((tmp_path / "lib/kernlet" / archive.NAME).read_bytes())
     assert {"_model/__init__.mpy", "nn/_rules.mpy", "_kernels/conv_i8.mpy"} <= packed
     assert "_kernels/_float.mpy" not in packed  # it is inlined
 

@@ -36,7 +36,7 @@ class _Archive:
             import vfs
 
             self.path, self.file = __path__, open(__path__ + "/modules.bin", "rb")  # type: ignore[operator]
-            self.index = self.file.read(int(self.file.read(8)))
+            self.page_size, self.page = int(self.file.read(8)), b""
             vfs.mount(self, "/.kernlet")
             self.threshold = gc.threshold()
             gc.threshold(16384)  # so that what stays is not strewn among garbage, all over the heap
@@ -53,13 +53,7 @@ class _Archive:
             vfs.umount("/.kernlet")
             gc.threshold(self.threshold)
             self.file.close()
-            self.file = self.index = self.code = None  # type: ignore[assignment]
-
-    def find(self, name: str) -> None:
-        """At first the index has only the lines that load() needs. Read in stat(), a MemoryError would be lost."""
-        if ("\n/%s " % name.replace(".", "/")).encode() not in self.index and self.index[-1] != 10:
-            self.file.seek(0)
-            self.index = self.file.read(int(self.index[:8]))
+            self.file = self.page = self.code = None  # type: ignore[assignment]
 
     def mount(self, *_: object) -> None:
         pass
@@ -70,11 +64,14 @@ class _Archive:
         """kernlet_tools.device.archive has the index's format."""
         stem, _, suffix = path.partition(".")
         line = ("\n%s " % stem).encode()
-        at = self.index.find(line) + len(line)
-        position = at >= len(line) and suffix != "py" and int(self.index[at : at + 8])
+        if line not in self.page:
+            self.file.seek(8 + sum(line) % 17 * self.page_size)
+            self.page = self.file.read(self.page_size)
+        at = self.page.find(line) + len(line)
+        position = at >= len(line) and suffix != "py" and int(self.page[at : at + 8])
         if not position or (position < 0) == bool(suffix):
             raise OSError(2)
-        return 0x8000 if suffix else 0x4000, position, 0, 0, 0, 0, int(self.index[at + 8 : at + 16]), 0, 0, 0
+        return 0x8000 if suffix else 0x4000, position, 0, 0, 0, 0, int(self.page[at + 8 : at + 16]), 0, 0, 0
 
     def open(self, path: str, _: str) -> "Any":
         found = self.stat(path)
@@ -96,8 +93,6 @@ def _use(name: str) -> "Any":
     """One of the package's modules, which is loaded on first use."""
     if name not in _used:  # which is quicker than joining the name for sys.modules
         with _archive:
-            if _BUILD:
-                _archive.find(name)
             __import__("kernlet." + name)
         _used[name] = sys.modules["kernlet." + name]
     return _used[name]

@@ -1,8 +1,9 @@
 """Packs the board's modules into one file, which `kernlet._Archive` imports from.
 
-The file starts with its index. That has two numbers: how many bytes after the first cover what `load` needs, and the
-index's whole size. A line follows for each module and folder: its path with no suffix, then its position and its size.
-A folder's position is -1, and every number takes eight characters. A module is a .mpy, or one in zlib's format.
+The file starts with its index, which is in pages so that an import needs little RAM: first a page's size, then the pages.
+A module or a folder has a line in one of them, with its path less the suffix, its position and its size. The sum of
+the line's bytes before the position picks the page. A folder's position is -1, and every number takes eight characters.
+A module is a .mpy, or one in zlib's format.
 """
 
 import re
@@ -16,6 +17,7 @@ from kernlet_tools.device.compiling import Compiler
 NAME = "modules.bin"
 # What a planned load imports. These import no others.
 _FOR_LOADING = r"(_code|_loader(/__.*|/memory|/idf)?|_model(/__.*|/dispatch|/parts|/state)?|_tensor(/__.*)?)$"
+_PAGES = 17  # as in kernlet._Archive.stat
 _WINDOW_BITS = 10  # a board takes so much RAM to inflate a module
 _PLANS_CODE = "_code.mpy"  # empty, since the loader gives its content
 
@@ -69,15 +71,21 @@ def pack(files: Mapping[str, bytes]) -> bytes:
     entries = {path.partition("/")[0]: b"" for path in files if "/" in path}
     folders = set(entries)
     entries |= {path.removesuffix(".mpy"): content for path, content in files.items()}
-    stems = sorted(entries, key=lambda stem: not re.match(_FOR_LOADING, stem))
-    size = 17 + sum(len(stem) + 19 for stem in stems)
-    index, position = f"{8 + sum(len(stem) + 19 for stem in stems if re.match(_FOR_LOADING, stem)):8}{size:8}", size
-    for stem in stems:
-        index += f"\n/{stem} {-1 if stem in folders else position:8}{len(entries[stem]):8}"
-        position += len(entries[stem])
-    return f"{index}\n".encode() + b"".join(entries[stem] for stem in stems)
+    pages: list[list[str]] = [[] for _ in range(_PAGES)]
+    for stem in entries:
+        pages[sum(f"\n/{stem} ".encode()) % _PAGES].append(stem)
+    page_size = max(sum(len(stem) + 19 for stem in page) for page in pages)
+    index, body = f"{page_size:8}", b""
+    for page in pages:
+        lines = ""
+        for stem in page:
+            position = -1 if stem in folders else 8 + _PAGES * page_size + len(body)
+            lines += f"\n/{stem} {position:8}{len(entries[stem]):8}"
+            body += entries[stem]
+        index += lines.ljust(page_size)
+    return index.encode() + body
 
 
-def paths(start: bytes) -> set[str]:
-    """Of the modules in an archive that starts with these bytes, which cover its index."""
-    return {stem.decode() + ".mpy" for stem in re.findall(rb"\n/([\w/]+) [ \d]{16}", start)}
+def paths(index: bytes) -> set[str]:
+    """Of the modules in an archive, given bytes that cover its index."""
+    return {stem.decode() + ".mpy" for stem in re.findall(rb"\n/([\w/]+) [ \d]{16}", index)}

@@ -90,7 +90,7 @@ class Installer:
         paths = self._board.evaluate(f"list(walk({literal(self._package)}))")
         found = {re.sub(r"\.py$", ".mpy", path.removeprefix(self._package + "/")) for path in paths}
         if archive.NAME in found:
-            found |= archive.paths(self._board.evaluate(f"start({literal(f'{self._package}/{archive.NAME}')})"))
+            found |= archive.paths(self._board.evaluate(f"index({literal(f'{self._package}/{archive.NAME}')})"))
         return found
 
     @contextlib.contextmanager

@@ -35,9 +35,9 @@ def survey(top: str) -> None:
         print(repr((path.encode(), os.stat(path)[6], digest.digest())))
 
 
-def start(path: str) -> bytes:
-    with open(path, "rb") as file:
-        return file.read(8192)
+def index(archive: str) -> bytes:
+    with open(archive, "rb") as file:
+        return file.read(17 * int(file.read(8)))
 
 
 def make_folders(path: str) -> None:
