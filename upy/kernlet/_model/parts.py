@@ -29,8 +29,13 @@ class Parts:
             at = state[_RUN] & 127 | 128
             self.start(state, 0)
         at = self.dispatch.walk(state, at, flags)
-        while at & 7 == _END and self.index + 1 < len(self.parts):
-            self.start(state, self.index + 1)
+        while at & 7 == _END:
+            index = self.index + 1
+            if at >> 3 & 255 != state[_RUN] & 127 | 128:  # a callback has used the model, which Model._serve reports
+                return at & ~7
+            if index == len(self.parts):
+                break
+            self.start(state, index)
             at = self.dispatch.walk(state, at >> 3 & 255, flags)
         return at
 
