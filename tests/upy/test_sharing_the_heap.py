@@ -10,6 +10,7 @@ from kernlet_sim.klm.program import Program, Tensor
 from kernlet_tools.convert import convert
 
 from tests.support.boards import planned, run_on, session
+from tests.support.signals import WORDS, public_model
 
 ESP32S = ("esp32", "esp32_c3")
 SIX = ("kws", "person_detect", "anomaly", "resnet8", "micro_speech", "vww")
@@ -61,6 +62,21 @@ def test_wifi_starts_before_or_after_the_load(corpus, board, name):
     for first, second in (load, "wifi()"), ("wifi()", load), (f"{load}\n{use}", "wifi()"):
         script = f"{PRELUDE}{own}\n{first}\n{second}\nprint(answer(model, {name!r}))"
         assert ast.literal_eval(run_on(board, script, files)) == expected
+
+
+@pytest.mark.parametrize("board", ESP32S)
+@pytest.mark.parametrize("own", [4000, 8000])
+def test_wifi_starts_after_a_model_and_its_front_end(corpus, board, own):
+    content = public_model(corpus, "micro_speech", frontend="micro_speech", labels=list(WORDS))
+    script = f"""{PRELUDE}
+from kernlet import audio
+own = bytearray({own})
+model = kernlet.load("speech.klm")
+detector = audio.Detector(model, audio.Frontend(model, bits=32, gain=8, remove_dc=True))
+wifi()
+print(model.classify()[0])
+"""
+    assert run_on(board, script, planned("speech.klm", content, board)).strip() in WORDS
 
 
 @pytest.mark.parametrize("board", ESP32S)

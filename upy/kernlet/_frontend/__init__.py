@@ -140,7 +140,7 @@ def fixed(value: "Ratio", bits: int) -> int:
 
 
 def zeros(code: str, count: int) -> "array[int]":
-    return array(code, bytearray(count * struct.calcsize(code)))
+    return array(code, memoryview(bytearray(count)))  # an element for each byte, so the garbage is small
 
 
 def steps(target: Tensor, settings: "Settings", rows: int, columns: int) -> "tuple[int, int]":

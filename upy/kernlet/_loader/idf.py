@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _INPUTS = const(6)  # the arena's first block
 _WIFI = const(45056)
-_PROGRAM = const(16384)  # for what the program imports and makes after the load
+_PROGRAM = const(32768)  # for what the program imports and makes after the load, such as an audio front end
 _SMALL_OUTPUT = const(1024)
 
 
@@ -33,7 +33,7 @@ def room(inside: int, largest: int, others: int) -> int:
     """For a model's buffers, given what the heap has free, what the largest block can spare, and the other blocks."""
     heap = gc.mem_alloc() + inside
     if largest < heap:  # there must be no new area
-        return inside // 2
+        return inside // 3
     if others < _WIFI and largest < 3 * heap:  # A second new area would leave Wi-Fi nothing, so the first keeps room.
         return heap - _PROGRAM
     return largest * 31 >> 5
@@ -43,10 +43,10 @@ def take(blocks: "list[int]", tiles: "list[int]", least: int) -> "list[Any] | No
     """A view for each block and tile, if they leave ESP-IDF a block of `least` bytes."""
     views: Any = []
     try:
-        _in_one(views, blocks + tiles, 3 * blocks[_INPUTS] < gc.mem_free() - free()[0])
+        _in_one(views, blocks + tiles, [_INPUTS] * (3 * blocks[_INPUTS] < gc.mem_free() - free()[0]))
     except MemoryError:
         views.clear()
-        views = _pieces(blocks, tiles, 0)
+        views = _pieces(blocks, tiles, 0) or _in_largest_block(blocks + tiles)
     if views and free()[0] >= least:
         return views
     if views:
@@ -55,15 +55,35 @@ def take(blocks: "list[int]", tiles: "list[int]", least: int) -> "list[Any] | No
     return None
 
 
-def _in_one(views: "list[Any]", sizes: "list[int]", inputs_apart: bool) -> None:
-    inputs = inputs_apart and buffer(sizes[_INPUTS])
-    sizes[_INPUTS] *= not inputs_apart
+def _in_one(views: "list[Any]", sizes: "list[int]", apart: "list[int]") -> None:
+    """Those at the indices `apart` have their own buffers."""
+    own = [buffer(sizes[index]) for index in apart]
+    for index in apart:
+        sizes[index] = 0
     # Each starts as a block of the heap would, on 16 bytes, which vector kernels gain by.
     whole, start = buffer(sum(size + 15 & ~15 for size in sizes)), 0
     for size in sizes:
         views.append(whole[start : start + size] if size else buffer(0))
         start += size + 15 & ~15
-    views[_INPUTS] = inputs or views[_INPUTS]
+    for index in apart:
+        views[index] = own.pop(0)
+
+
+def _in_largest_block(sizes: "list[int]") -> "list[Any]":
+    """Pieces waste the end of each new area. So one area takes all that it can hold, and the heap's gaps the rest."""
+    gc.collect()
+    views: list[Any] = []
+    left, apart = free()[0] * 31 >> 5, []
+    for index in sorted(range(len(sizes)), key=lambda x: -sizes[x]):
+        if sizes[index] + 16 > left:
+            apart.append(index)
+        else:
+            left -= sizes[index] + 16
+    try:
+        _in_one(views, sizes, apart)
+    except MemoryError:
+        views.clear()
+    return views
 
 
 class _Slices:
