@@ -36,7 +36,7 @@ class _Archive:
             import vfs
 
             self.path, self.file = __path__, open(__path__ + "/modules.bin", "rb")  # type: ignore[operator]
-            self.page_size, self.page = int(self.file.read(8)), b""
+            self.pages, self.page = int(self.file.read(8)), b""
             vfs.mount(self, "/.kernlet")
             self.threshold = gc.threshold()
             gc.threshold(16384)  # so that what stays is not strewn among garbage, all over the heap
@@ -65,8 +65,8 @@ class _Archive:
         stem, _, suffix = path.partition(".")
         line = ("\n%s " % stem).encode()
         if line not in self.page:
-            self.file.seek(8 + sum(line) % 17 * self.page_size)
-            self.page = self.file.read(self.page_size)
+            self.file.seek(8 + sum(line) % self.pages * 512)
+            self.page = self.file.read(512)
         at = self.page.find(line) + len(line)
         position = at >= len(line) and suffix != "py" and int(self.page[at : at + 8])
         if not position or (position < 0) == bool(suffix):

@@ -1,6 +1,6 @@
 """Packs the board's modules into one file, which `kernlet._Archive` imports from.
 
-The file starts with its index, which is in pages so that an import needs little RAM: first a page's size, then the pages.
+The file starts with its index, which is in pages so that an import needs little RAM: their number, then the pages.
 A module or a folder has a line in one of them, with its path less the suffix, its position and its size. The sum of
 the line's bytes before the position picks the page. A folder's position is -1, and every number takes eight characters.
 A module is a .mpy, or one in zlib's format.
@@ -8,7 +8,7 @@ A module is a .mpy, or one in zlib's format.
 
 import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from kernlet_tools.device import modules
@@ -17,7 +17,7 @@ from kernlet_tools.device.compiling import Compiler
 NAME = "modules.bin"
 # What a planned load imports. These import no others.
 _FOR_LOADING = r"(_code|_loader(/__.*|/memory|/idf)?|_model(/__.*|/dispatch|/parts|/state)?|_tensor(/__.*)?)$"
-_PAGES = 17  # as in kernlet._Archive.stat
+_PAGE = 512  # bytes, as in kernlet._Archive.stat
 _WINDOW_BITS = 10  # a board takes so much RAM to inflate a module
 _PLANS_CODE = "_code.mpy"  # empty, since the loader gives its content
 
@@ -51,6 +51,7 @@ def members(compiler: Compiler, sources: Iterable[Path]) -> dict[str, bytes]:
     two_cores = _has_two_cores(compiler)
     unused = {"_model/walker.mpy" if compiler.isa else "_loader/table.mpy", "_model/cores.mpy" * (not two_cores)}
     unused |= {"_model/parts.mpy" * (not compiler.runs_from_the_heap)}
+    unused |= {"_loader/idf.mpy" * compiler.board.chip.startswith("RP")}
     found = {}
     for source in sources:
         inlined = compiler.isa and source.parent.name == "_kernels" and re.match("_[a-z]", source.name)
@@ -71,19 +72,23 @@ def pack(files: Mapping[str, bytes]) -> bytes:
     entries = {path.partition("/")[0]: b"" for path in files if "/" in path}
     folders = set(entries)
     entries |= {path.removesuffix(".mpy"): content for path, content in files.items()}
-    pages: list[list[str]] = [[] for _ in range(_PAGES)]
-    for stem in entries:
-        pages[sum(f"\n/{stem} ".encode()) % _PAGES].append(stem)
-    page_size = max(sum(len(stem) + 19 for stem in page) for page in pages)
-    index, body = f"{page_size:8}", b""
+    pages = _pages(entries)
+    index, body = f"{len(pages):8}", b""
     for page in pages:
         lines = ""
         for stem in page:
-            position = -1 if stem in folders else 8 + _PAGES * page_size + len(body)
+            position = -1 if stem in folders else 8 + len(pages) * _PAGE + len(body)
             lines += f"\n/{stem} {position:8}{len(entries[stem]):8}"
             body += entries[stem]
-        index += lines.ljust(page_size)
+        index += lines.ljust(_PAGE)
     return index.encode() + body
+
+
+def _pages(stems: Collection[str], count: int = 1) -> list[list[str]]:
+    """The stems on each page, of the fewest pages that hold their lines."""
+    pages = [[stem for stem in stems if sum(f"\n/{stem} ".encode()) % count == page] for page in range(count)]
+    fit = all(sum(len(stem) + 19 for stem in page) <= _PAGE for page in pages)
+    return pages if fit else _pages(stems, count + 1)
 
 
 def paths(index: bytes) -> set[str]:

@@ -37,7 +37,7 @@ def survey(top: str) -> None:
 
 def index(archive: str) -> bytes:
     with open(archive, "rb") as file:
-        return file.read(17 * int(file.read(8)))
+        return file.read(512 * int(file.read(8)))
 
 
 def make_folders(path: str) -> None:
