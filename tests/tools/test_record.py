@@ -201,6 +201,7 @@ def taken(folder, lines, **limits):
     ("form", "header"),
     [
         *((form, "") for form in ("{},{},{}", "{} {} {}", "({}, {}, {})", "[{}, {}, {}]", "{} ({}, {})")),
+        ("{} array('h', [{}, {}])", ""),
         *((form, "x,y,z\n") for form in ("x:{} y={}  z: {}", "{{'x': {}, 'y': {}, 'z': {}}}")),
     ],
 )

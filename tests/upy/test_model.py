@@ -102,6 +102,12 @@ def test_classify_refuses_what_is_no_classifier(tmp_path, shape, x, message):
         model.classify(x)
 
 
+@pytest.mark.parametrize("name", ["inputs", "outputs"])
+def test_the_tensors_cannot_be_replaced(digits, name):
+    with kernlet.load(digits) as model, pytest.raises(AttributeError, match=r"data\[:\]"):
+        setattr(model, name, ())
+
+
 def test_several_inputs_and_outputs(tmp_path):
     source = Model()
     a, b = source.input((1, 2)), source.input((1, 2))

@@ -11,7 +11,7 @@ from kernlet_tools.samples.clock import Clock, agree, read_time, time_unit
 
 _CELL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?|\d+:\d\d:\d\d(\.\d+)?", re.IGNORECASE | re.ASCII)
 _NAME = re.compile(r"""["']?([^\W\d]\w*)["']?\s*[:=]\s*""")
-_BRACKET = re.compile(r"[()\[\]{}]")
+_BRACKET = re.compile(r"array\('\w', |[()\[\]{}]")
 _HEADING = re.compile(r"[^\W\d][\w ()\[\]/^.-]*")
 
 

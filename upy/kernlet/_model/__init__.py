@@ -59,13 +59,11 @@ class Model:
 
     cores = 1
 
-    @property
-    def inputs(self) -> "tuple[Tensor, ...]":
-        return self._open()[0]
+    def _refuse(self, _: object) -> None:
+        raise AttributeError("assign to a Tensor's data[:] instead")
 
-    @property
-    def outputs(self) -> "tuple[Tensor, ...]":
-        return self._open()[1]
+    inputs: "tuple[Tensor, ...]" = property(lambda self: self._open()[0], _refuse)  # type: ignore[assignment]
+    outputs: "tuple[Tensor, ...]" = property(lambda self: self._open()[1], _refuse)  # type: ignore[assignment]
 
     def invoke(self, source: "Any" = None) -> None:
         """Run on the inputs as filled, or on rows read from `source` if the input is streamed. Allocates nothing."""
