@@ -80,6 +80,18 @@ print(model.classify()[0])
 
 
 @pytest.mark.parametrize("board", ESP32S)
+def test_weights_are_kept_in_what_wifi_and_the_program_leave(corpus, board):
+    script = f"""{PRELUDE}
+model = kernlet.load("anomaly.klm")
+gc.collect()
+taken, own = gc.mem_alloc(), [bytearray(1000) for _ in range(30)]
+wifi()
+print(taken)
+"""
+    assert int(run_on(board, script, published(corpus, "anomaly", board)[0])) > 60_000
+
+
+@pytest.mark.parametrize("board", ESP32S)
 def test_six_models_take_turns_and_give_all_back(corpus, board):
     script = f"""{PRELUDE}
 rounds = []

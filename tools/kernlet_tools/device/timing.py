@@ -15,7 +15,12 @@ from kernlet_tools.device.compiling import Compiler
 from kernlet_tools.device.estimate import ram
 
 _USUAL_SHARE = 0.6  # of a dense layer's inputs that are not zero
-_LEFT_TO_ESP_IDF = 71_000  # by a default load, for Wi-Fi and in rounding: see kernlet/_loader/memory.py
+
+# What a default load does not give to weights: see kernlet/_loader/memory.py.
+_STREAMING = 13_000  # the buffer for those that stream, and the loader itself
+_LEFT_TO_ESP_IDF = 71_000  # for Wi-Fi, and in rounding
+_LEFT_TO_PROGRAM, _LEFT_TO_FRONTEND = 20_480, 28_672  # on an ESP32 whose small regions cannot hold Wi-Fi alone
+_SMALL_REGIONS_FOR_WIFI = 50_000
 
 ANY_OPERATOR = "any"  # for one without costs of its own: a weight for the converter's hint
 
@@ -54,8 +59,10 @@ def _room(program: Program, board: Board, kernels: str) -> int:
     needed, weights = ram(program, board, kernels), sum(len(step.data) for step in program.steps)
     if board.emulator.idf_bytes:  # Python's objects then lie in the heap's first area, which is not ESP-IDF's
         buffers = needed.resident - weights - (needed.streamed - sum(needed.blocks))
-        return board.emulator.idf_bytes - _LEFT_TO_ESP_IDF - needed.code - buffers
-    return room_for_weights(board.emulator.heap_bytes - (needed.resident - weights))
+        if board.emulator.idf_bytes - board.largest_block < _SMALL_REGIONS_FOR_WIFI:
+            buffers += _LEFT_TO_PROGRAM + _LEFT_TO_FRONTEND * bool(program.frontend)
+        return board.emulator.idf_bytes - _LEFT_TO_ESP_IDF - _STREAMING - needed.code - buffers
+    return room_for_weights(board.emulator.heap_bytes - _STREAMING - (needed.resident - weights))
 
 
 def _non_zero_shares(program: Program, batches: Sequence[np.ndarray]) -> dict[int, float]:

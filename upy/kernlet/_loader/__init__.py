@@ -86,7 +86,7 @@ def _make(file: "Any", plan: "Any", source: "Any", resident: "bool | None", rese
     model._memory = [functions]
     model._files, model._checksum, model.labels, model.frontend = [file], header[3], labels, frontend
     try:
-        (_, tiles, views, tables), blocks, kept = take(layouts, resident, reserve, model.cores)
+        (_, tiles, views, tables), blocks, kept = take(layouts, resident, reserve, model.cores, bool(frontend))
         model._arena = [(start, blocks[index]) for index, start in enumerate(starts, _ARENA)]
         model._views = [blocks[block][offset : offset + size] for block, offset, size in views]
         model._memory += [blocks, kept, model._arena, model._views, model._states]

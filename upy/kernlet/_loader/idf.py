@@ -19,7 +19,6 @@ if TYPE_CHECKING:
 
 _INPUTS = const(6)  # the arena's first block
 _WIFI = const(45056)
-_PROGRAM = const(32768)  # for what the program imports and makes after the load, such as an audio front end
 _SMALL_OUTPUT = const(1024)
 
 
@@ -29,20 +28,25 @@ def free() -> "tuple[int, int]":
     return max(region[2] for region in regions), sum(region[1] for region in regions)
 
 
-def room(inside: int, largest: int, others: int) -> int:
-    """For a model's buffers, given what the heap has free, what the largest block can spare, and the other blocks."""
-    heap = gc.mem_alloc() + inside
+def room(inside: int, largest: int, others: int, later: int) -> "tuple[int, int]":
+    """For a model's buffers, given what the heap has free, what the largest block can spare, and the other blocks.
+
+    The program will take `later` bytes more. Where a second new area for those would leave Wi-Fi nothing, the first
+    must hold them too, and the second result is the most that it may have.
+    """
+    heap, area = gc.mem_alloc() + inside, largest * 31 >> 5
     if largest < heap:  # there must be no new area
-        return inside // 3
-    if others < _WIFI and largest < 3 * heap:  # A second new area would leave Wi-Fi nothing, so the first keeps room.
-        return heap - _PROGRAM
-    return largest * 31 >> 5
+        return min(inside // 2, inside - later), 0
+    return (area - later, area) if others < _WIFI and largest < 3 * heap else (area, 0)
 
 
-def take(blocks: "list[int]", tiles: "list[int]", least: int) -> "list[Any] | None":
-    """A view for each block and tile, if they leave ESP-IDF a block of `least` bytes."""
+def take(blocks: "list[int]", tiles: "list[int]", least: int, area: int) -> "list[Any] | None":
+    """A view for each block and tile, if they leave ESP-IDF a block of `least` bytes. A new area has `area` or more."""
     views: Any = []
     try:
+        if area > max(sum(blocks + tiles), gc.mem_alloc() + gc.mem_free() - free()[0]):
+            anchor = [0] * (area >> 2)
+            anchor.clear()  # which frees all but its first block, and that keeps the area
         _in_one(views, blocks + tiles, [_INPUTS] * (3 * blocks[_INPUTS] < gc.mem_free() - free()[0]))
     except MemoryError:
         views.clear()

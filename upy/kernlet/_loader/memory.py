@@ -21,6 +21,8 @@ _OTHER_STREAM = const(3)
 _SECOND_WORK = const(4)
 _HEADROOM = const(40960)
 _RADIO = const(65536)  # of ESP-IDF's memory: Wi-Fi takes 43 KB, and its connections more
+_PROGRAM = const(20480)  # what a program on an ESP32 imports and makes after the load
+_FRONTEND = const(28672)  # and for a model that has one, its front end with the gaps that it leaves
 _OBJECTS = const(3072)  # what a model takes beside its buffers
 _LOADER = const(11264)  # what is free again once this package is unloaded
 
@@ -43,8 +45,11 @@ def room(size: int) -> int:
     return size - max(_HEADROOM, size // 3)
 
 
-def take(plan: "Any", resident: "bool | None", reserve: "int | None", cores: int) -> "tuple[Any, list[Any], list[Any]]":
+def take(
+    plan: "Any", resident: "bool | None", reserve: "int | None", cores: int, frontend: bool
+) -> "tuple[Any, list[Any], list[Any]]":
     """The roomy layout of a plan, or else the lean one, with a view of each of its blocks and of each resident tile."""
+    later = _PROGRAM + _FRONTEND * frontend
     for lean in (False, True) if resident is None else (not resident,):
         layout, last = plan[lean], lean or resident
         objects, sizes, tiles = layout[0][0] + _OBJECTS, [0] + layout[0][1:], [size for _, size in layout[1]]
@@ -53,7 +58,8 @@ def take(plan: "Any", resident: "bool | None", reserve: "int | None", cores: int
         free, largest, outside = heap()
         left = _RADIO - outside + largest if reserve is None else reserve + (reserve >> 5)  # of that largest block
         if outside:
-            spare = _use("_loader.idf").room(free - largest, largest - left, outside - largest) - sum(sizes) - objects
+            spare, area = _use("_loader.idf").room(free - largest, largest - left, outside - largest, later)
+            spare -= sum(sizes) + objects
         else:
             spare = free - sum(sizes) - objects
             if reserve is None:  # the second core's blocks come out of the third, but not out of the headroom
@@ -72,7 +78,8 @@ def take(plan: "Any", resident: "bool | None", reserve: "int | None", cores: int
         needed, views = sum(sizes) + sum(tiles) + layout[0][0], None
         if outside:
             least = min(left, largest) if reserve is None else left
-            views = _use("_loader.idf").take(sizes, tiles, least * (bool(reserve) or not last))
+            area = min(area, needed + later) * (resident is None)
+            views = _use("_loader.idf").take(sizes, tiles, least * (bool(reserve) or not last), area)
         elif needed <= free:
             views = _pieces(sizes, tiles, _HEADROOM // 2 * (not last) if reserve is None else reserve + _OBJECTS)
         if views:
