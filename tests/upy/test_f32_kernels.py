@@ -8,6 +8,7 @@ from kernlet import _operators
 from kernlet._operators import float32
 from kernlet_sim.oracles.float32 import ORACLES
 
+from tests.support.kernel_cases import MAKERS
 from tests.support.tensor_cases import SIMULATOR, Case, as_array, check, evaluate, on_every_target, targets
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -15,7 +16,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 # `out` and `work` have guards on both sides, and `work` is as small as the kernel allows.
 PRELUDE = """
 import micropython
-from kernlet import _kernels
+import kernlet
+_kernels = kernlet._use("_kernels")
 
 def guarded(size):
     block = memoryview(bytearray(b"\\xa5" * (size + 32)))
@@ -99,7 +101,7 @@ def step_cases(rng):
 def test_steps(target):
     rng = np.random.default_rng(0)
     cases = [case for _ in range(12 if target[0] in ("sim", "unix") else 2) for case in step_cases(rng)]
-    assert {case.code.split("'")[1] for case in cases} == set(float32.FIELDS)
+    assert {case.code.split("'")[1] for case in cases} == set(float32.FIELDS) - set(MAKERS)  # test_kernels runs those
     check(target, cases, PRELUDE)
 
 

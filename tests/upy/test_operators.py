@@ -27,7 +27,8 @@ def test_on_the_host():
 def test_on_a_board():
     script = """
         from array import array
-        from kernlet._operators.int8 import multiplier
+        import kernlet
+        multiplier = kernlet._use("_operators.int8").multiplier
         scales = array("f", open("scales", "rb").read())
         print([multiplier(*scales[i : i + 3]) for i in range(0, len(scales), 3)])
     """
