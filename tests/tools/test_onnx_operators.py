@@ -9,6 +9,7 @@ import onnx
 import pytest
 from kernlet_sim.oracle import Oracle
 from kernlet_tools.convert import convert
+from kernlet_tools.importers.onnx import load
 from kernlet_tools.importers.onnx.reader import FOLDS, OPERATORS
 
 from tests.support.onnx_graphs import Net, random_network, run, to_qdq
@@ -319,6 +320,32 @@ def test_operator(opset, name, channels_last, tmp_path):
     x = net.input(*SHAPE)
     x = net.Conv(x, net.weights(4, 4, 1, 1)) if channels_last else x
     check(net, (CASES if opset == 20 else OLD_CASES)[name](net, x), tmp_path)
+
+
+@pytest.mark.parametrize(
+    "decide",
+    [
+        lambda n, quotient: n.Floor(quotient),
+        lambda n, quotient: n.Ceil(n.Neg(quotient)),
+        lambda n, quotient: n.Cast(n.Transpose(quotient), to=7),
+        lambda n, quotient: n.Cast(n.GreaterOrEqual(quotient, 1.0), to=1),
+        lambda n, quotient: n.Where(n.Equal(n.ReduceMin(quotient, [1]), 1.0), quotient, -1.0),
+    ],
+)
+def test_a_quotient_that_decides_something_is_exact(decide, tmp_path):
+    """In float32, 41 times the reciprocal of 41 falls short of 1."""
+    net, divisors = Net(), np.arange(1, 200, dtype=np.float32)
+    path = net.save(decide(net, net.Div(net.input(4, len(divisors)), divisors)), tmp_path / "model.onnx")
+    multiples = [np.outer(np.arange(1, 5, dtype=np.float32), divisors)[None]]
+    np.testing.assert_array_equal(Oracle(convert(path).program).invoke(*multiples)[0], run(path, multiples)[0])
+
+
+def test_other_quotients_are_products(tmp_path):
+    """They are faster, and have integer kernels."""
+    net = Net()
+    scaled = net.Div(net.input(2, 6), np.arange(1.0, 7))
+    path = net.save([scaled, net.Floor(net.MatMul(scaled, net.weights(6, 3)))], tmp_path / "model.onnx")
+    assert [node.op for node in load(path)[0].nodes[:2]] == ["multiply", "dense"]
 
 
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from kernlet_tools.graph import FLOAT, INDEX
+from kernlet_tools.graph import FLOAT, INDEX, Graph, Value, constant
 from kernlet_tools.importers import choices, compose
 from kernlet_tools.importers.onnx.selection import floats, indices
 from kernlet_tools.importers.onnx.tensors import OPERATORS, Builder, Tensor, integers, number, operator, require
+from kernlet_tools.operations import Trait, has
 
 
 def _is_index(x: Tensor) -> bool:
@@ -108,9 +109,17 @@ def _divide(b: Builder, x: Tensor, divisor: Tensor) -> Tensor:
         signs = [Tensor.of(np.sign(y.data)) if y.is_constant else OPERATORS["Sign"](b, y) for y in (x, divisor)]
         sizes = (OPERATORS["Abs"](b, y) for y in (x, divisor))
         return OPERATORS["Mul"](b, b.binary("floor_divide", *sizes), *signs)
-    if divisor.is_constant and not x.is_constant and b.thresholds is None and np.all(np.abs(divisor.data) > 1e-30):
-        return b.binary("multiply", x, Tensor.of(1 / divisor.data))
     return b.binary("divide", x, divisor)
+
+
+def multiply_by_reciprocals(graph: Graph) -> None:
+    """A product is faster than a division by a constant. But its last bit can differ, which some operations show."""
+    decisive: set[Value] = set()
+    for node in reversed(graph.nodes):
+        if node.op in ("cast", "positive", "trees") or (node.output in decisive and not has(node, Trait.WEIGHTED)):
+            decisive.update(node.inputs)
+        elif node.op == "divide" and (divisor := node.inputs[1].data) is not None and np.all(np.abs(divisor) > 1e-30):
+            node.op, node.inputs[1] = "multiply", constant(1 / divisor, FLOAT)
 
 
 @operator("Mod")
@@ -128,7 +137,7 @@ def _reciprocal(b: Builder, x: Tensor) -> Tensor:
 
 @operator("Mean")
 def _mean(b: Builder, *operands: Tensor) -> Tensor:
-    return b.binary("multiply", OPERATORS["Sum"](b, *operands), 1 / len(operands))
+    return b.binary("divide", OPERATORS["Sum"](b, *operands), len(operands))
 
 
 @operator("Pow")

@@ -86,6 +86,7 @@ class Reader:
             layout = layouts.of(edge.name, len(shape), is_input=True)
             self._tensors[edge.name] = Tensor.plain(graph.input(shape, type, _text(edge.name), layout))
         self._run(source)
+        arithmetic.multiply_by_reciprocals(graph)
         if self._problems:
             made = [self._tensors[edge.name].value for edge in source.output if edge.name in self._tensors]
             graph.outputs = [graph.stand_in(x, x) for x in (*self._stranded, *made) if x.data is None]
