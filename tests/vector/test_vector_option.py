@@ -107,6 +107,13 @@ def test_a_crash_leaves_the_scalar_ones(digits, monkeypatch):
         assert installed(running.port) == "default"
 
 
+def test_a_crash_after_the_check_says_how_to_put_the_scalar_ones_back(digits, monkeypatch):
+    spoil(monkeypatch, "dense_i8", illegal_instruction, when=lambda compiler: compiler.kernels == "vector")
+    with pytest.raises(EmulatorError, match="illegal"), start("esp32_s3", kernels=None) as running:
+        message = refusal("deploy", digits, "--port", running.port, "--minimal", *VECTOR)
+    assert "deploy without `--kernels vector`" in message and "installed with its scalar kernels" not in message
+
+
 def test_other_chips_are_refused(digits, tmp_path):
     commands = [("build", "--board", "esp32", "-o", tmp_path), ("info", digits, "--board", "rpi_pico")]
     commands += [("bench", digits, "--on", "esp32_c3"), ("verify", digits), ("run", digits, DEMO / "digits.csv")]
