@@ -132,6 +132,8 @@ def _batch(tensor: Tensor, samples: np.ndarray) -> np.ndarray:
 
 def _elements(tensor: Tensor, real: np.ndarray) -> np.ndarray:
     if tensor.scale is None:
+        if tensor.dtype == "int32" and not (whole := oracles.are_indices(real)).all():
+            raise ValueError(f"the samples hold {real[~whole][0]}, which int32 cannot")
         return real.astype(tensor.dtype)
     if np.isnan(real).any():
         raise ValueError(f"the samples hold NaN, which {tensor.dtype} cannot")

@@ -6,13 +6,16 @@ import io
 
 import kernlet
 import numpy as np
+import onnx
 import pytest
 from kernlet_sim import oracle
 from kernlet_sim.klm.program import Program
 from kernlet_sim.oracle import Oracle
 from kernlet_tools import known_answer
+from kernlet_tools.convert import convert
 
 from tests.support.graphs import converted
+from tests.support.onnx_graphs import Net
 from tests.support.tflite_writer import Model
 
 
@@ -64,6 +67,16 @@ def test_the_hook_sees_every_step_of_every_sample(program, monkeypatch):
 def test_wrong_inputs(program, method, arguments, error, cause):
     with pytest.raises(error, match=cause):
         getattr(Oracle(program), method)(*arguments)
+
+
+@pytest.mark.parametrize("wrong", [2.7, 2**32 + 5, np.nan])
+def test_an_id_that_int32_cannot_hold_is_refused(wrong, tmp_path):
+    net = Net()
+    path = net.save(net.Add(net.input(1, 3, dtype=onnx.TensorProto.INT64), 1), tmp_path / "model.onnx")
+    ids = Oracle(convert(path).program)
+    assert ids.predict([[1.0, -2, 3]]).tolist() == [[2, -1, 4]]
+    with pytest.raises(ValueError, match=f"hold {wrong}"):
+        ids.predict([[1, wrong, 3]])
 
 
 def printed_by(script):

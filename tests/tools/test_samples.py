@@ -14,6 +14,7 @@ from rich.console import Console
 
 FLOAT = Tensor((1, 3))
 INT8 = Tensor((1, 3), "int8", scale=0.5, zero_point=10)
+IDS = Tensor((1, 3), "int32")
 ROWS = [[1.5, -2, 30], [4, 0.5, -6]]
 
 
@@ -46,6 +47,12 @@ def test_floats_are_real_and_the_inputs_own_dtype_is_raw(read):
     assert read(np.array([1, 2, 3])).batches[0].dtype == np.float32
 
 
+def test_ids_are_exact_beyond_float32(read):
+    ids = [-(2**31), 2**24 + 1, 2**31 - 1]
+    for content in np.int64(ids), np.float64(ids), ",".join(map(str, ids)):
+        assert read(content, IDS).batches[0].tolist() == [[ids]]
+
+
 @pytest.mark.parametrize(
     ("array", "tensor", "message"),
     [
@@ -55,6 +62,8 @@ def test_floats_are_real_and_the_inputs_own_dtype_is_raw(read):
         (np.array([0, 900.0, 5]), INT8, "from 0 to 900, and the model's input from -69 to 58.5"),
         (np.array([[0, 0, 0], [0, np.nan, 5]]), INT8, "sample 1 holds nan"),
         (np.array([0, 1e39, 5]), FLOAT, r"holds 1e\+39"),
+        (np.array([1, 2.7, 3]), IDS, "sample 0 holds 2.7"),
+        (np.int64([1, 2**32 + 5, 3]), IDS, "sample 0 holds 4294967301"),
         (np.zeros((2, 4)), FLOAT, r"\(2, 4\): expected \(1, 3\)"),
         (np.zeros((5, 3, 4, 4)), Tensor((1, 4, 4, 3)), r"\(5, 3, 4, 4\): expected \(1, 4, 4, 3\)"),
         (np.zeros((3, 2)), Tensor((1, 2, 3)), "expected"),

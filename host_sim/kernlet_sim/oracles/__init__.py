@@ -71,6 +71,12 @@ def matrices(p: Any, a: np.ndarray, b: np.ndarray) -> tuple[np.ndarray, np.ndarr
     return left, b[:, batch * p.b_batch + k * p.b_step + column * p.b_column]
 
 
+def are_indices(real: np.ndarray) -> np.ndarray:
+    """Which of these numbers int32 holds exactly."""
+    with np.errstate(invalid="ignore"):
+        return np.asarray(real.astype(np.int32) == real)
+
+
 def quantize(real: np.ndarray, scale: Any, zero_point: int, dtype: str) -> np.ndarray:
     """The nearest elements, as TensorFlow Lite finds them: a float32 quotient, with ties away from zero."""
     with np.errstate(over="ignore"):

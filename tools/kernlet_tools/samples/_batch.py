@@ -7,10 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from kernlet_sim.oracles import are_indices
 
 from kernlet_tools import frontends
 from kernlet_tools.errors import KernletError
 from kernlet_tools.frontends.target import Target
+from kernlet_tools.graph import INDEX, Type
 
 _VALUES_AT_ONCE = 1 << 18  # Quantising takes several float64 copies
 _MOST_NOTES = 10
@@ -77,7 +79,7 @@ class Reading:
 
     def elements(self, real: np.ndarray, target: Target) -> np.ndarray:
         """Real numbers as `target` stores them, unless they are clearly on another scale."""
-        kind = target.type
+        kind = INDEX if target.type == Type("int32", 1.0) else target.type  # Ids are exact, and never rounded.
         elements = np.empty(real.shape, kind.dtype)
         low, high = -np.inf, np.inf
         if kind.scale is not None:
@@ -89,9 +91,10 @@ class Reading:
         for first in range(0, len(real), step):
             part = real[first : first + step].astype(np.float64)
             with np.errstate(over="ignore"):
-                finite = np.isfinite(part.astype(kind.dtype if kind.scale is None else np.float32))
-            if not finite.all():
-                where = tuple(np.argwhere(~finite)[0])
+                held = kind.dtype if kind.scale is None else np.float32
+                usable = are_indices(part) if kind == INDEX else np.isfinite(part.astype(held))
+            if not usable.all():
+                where = tuple(np.argwhere(~usable)[0])
                 raise KernletError(
                     f"sample {first + where[0]} holds {part[where]}, which the model's input cannot take"
                 )
