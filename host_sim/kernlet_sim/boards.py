@@ -34,7 +34,7 @@ class Board:
     flash_bytes: int = 0  # the file system's size
     emulator: Emulation | None = field(default=None, compare=False)
     timed_as: str = ""  # for a board without costs of its own: the emulated one that runs the same code
-    # For each kernel set and operator, the weights of kernlet_tools.device.estimate.work's terms.
+    # For each kernel set and operator, the weights of the amounts in kernlet_tools.device.workload.
     costs: dict[str, dict[str, list[float]]] = field(default_factory=dict, compare=False)
     largest_block: int = 0  # the largest bytearray after boot
     wifi_bytes: int = 0  # what starting Wi-Fi takes off the heap and its largest block, once smaller scraps are full

@@ -1,4 +1,4 @@
-"""Checks a Program whole: its fields, its memory plan and its loops here, and each step's geometry in bounds.py,
+"""Checks a Program whole: its fields, its memory plan and its loops here, and each step's geometry in bounds/,
 and each chain's calls in chains.py.
 """
 
