@@ -4,8 +4,11 @@ import ast
 from pathlib import Path
 
 import pytest
+from kernlet_sim.klm.packing import PACKINGS
+from kernlet_sim.klm.program import Program, operator_fields
 from kernlet_sim.oracle import Oracle
 
+from tests.compatibility.test_models import MODELS as WHOLE_INPUT_MODELS
 from tests.compatibility.test_models import check, raw_runs, stored
 from tests.support.boards import BOARDS, session
 
@@ -43,3 +46,9 @@ def test_on_a_board(board):
         for path in MODELS:
             connection.reset()
             check(path, ast.literal_eval(connection.run(f"{SCRIPT}print(run({path.name!r}, {raw_runs(path)}))")))
+
+
+def test_every_operator_and_packing_is_in_a_stored_file():
+    steps = [step for path in WHOLE_INPUT_MODELS + MODELS for step in Program.read(path).steps]
+    assert {step.op for step in steps} == {*operator_fields(), "read_rows"}
+    assert {step.packing for step in steps} >= set(PACKINGS)
