@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
-from kernlet._loader.memory import room as room_for_weights
+from kernlet._loader import memory
 from kernlet_sim import boards
 from kernlet_sim.boards import Board
 from kernlet_sim.klm.program import Program, Step
@@ -19,8 +19,7 @@ _USUAL_SHARE = 0.6  # of a dense layer's inputs that are not zero
 # What a default load does not give to weights: see kernlet/_loader/memory.py.
 _STREAMING = 13_000  # the buffer for those that stream, and the loader itself
 _LEFT_TO_ESP_IDF = 71_000  # for Wi-Fi, and in rounding
-_LEFT_TO_PROGRAM, _LEFT_TO_FRONTEND = 20_480, 28_672  # on an ESP32 whose small regions cannot hold Wi-Fi alone
-_SMALL_REGIONS_FOR_WIFI = 50_000
+_SMALL_REGIONS_FOR_WIFI = 50_000  # With less, an ESP32 also keeps room for what the program makes later.
 
 ANY_OPERATOR = "any"  # for one without costs of its own: a weight for the converter's hint
 
@@ -60,9 +59,9 @@ def _room(program: Program, board: Board, kernels: str) -> int:
     if board.emulator.idf_bytes:  # Python's objects then lie in the heap's first area, which is not ESP-IDF's
         buffers = needed.resident - weights - (needed.streamed - sum(needed.blocks))
         if board.emulator.idf_bytes - board.largest_block < _SMALL_REGIONS_FOR_WIFI:
-            buffers += _LEFT_TO_PROGRAM + _LEFT_TO_FRONTEND * bool(program.frontend)
+            buffers += memory._PROGRAM + memory._FRONTEND * bool(program.frontend)
         return board.emulator.idf_bytes - _LEFT_TO_ESP_IDF - _STREAMING - needed.code - buffers
-    return room_for_weights(board.emulator.heap_bytes - _STREAMING - (needed.resident - weights))
+    return memory.room(board.emulator.heap_bytes - _STREAMING - (needed.resident - weights))
 
 
 def _non_zero_shares(program: Program, batches: Sequence[np.ndarray]) -> dict[int, float]:
